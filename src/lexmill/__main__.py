@@ -1,0 +1,5 @@
+"""`python -m lexmill` is the `lexmill` command."""
+
+from lexmill.cli import main
+
+main()

@@ -1,0 +1,135 @@
+"""The `lexmill` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import argparse
+import errno
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import lexmill
+from lexmill.runtime.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if unknown := [word for word in rest if word.startswith("-") or "settings" not in arguments]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}. A setting is key=value.")
+    if rest:  # settings may follow the options too
+        arguments.settings += rest
+
+    from lexmill.runtime import cluster, progress
+
+    cluster.restore_home()
+    progress.show_progress()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments.command(arguments)
+    except UserError as error:
+        _fail(2, f"error: {error}")
+    except KeyboardInterrupt:
+        _fail(130, "Stopped. The same command resumes the work.")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise
+        _fail(2, f"error: {error}. Once that is mended, the same command resumes the work.")
+    sys.exit(0)
+
+
+def job(recipe: str) -> NoReturn:
+    """What a script in `jobs/` calls."""
+    main(["run", recipe, *sys.argv[1:]])
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="lexmill", description=lexmill.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    settings = {"nargs": "*", "metavar": "key=value", "default": []}
+
+    run = commands.add_parser("run", help="run or resume a recipe; alone, list the recipes")
+    run.set_defaults(command=_run)
+    run.add_argument("recipe", nargs="?")
+    run.add_argument("settings", **settings)  # type: ignore[arg-type]
+    run.add_argument(
+        "--config", metavar="FILE", help="settings in YAML; key=value goes before them"
+    )
+    run.add_argument("--out", metavar="URI", help="the run's folder (default: runs/RECIPE)")
+    run.add_argument("--show", action="store_true", help="print the settings and run nothing")
+
+    generate = commands.add_parser("generate", help="write arguments or counter-arguments")
+    generate.set_defaults(command=_generate)
+    generate.add_argument("model", help="an argctrl run, or its model folder")
+    generate.add_argument(
+        "settings",
+        nargs="*",
+        metavar="CODE | key=value",
+        help='codes such as "nuclear energy CON waste", and decoding settings',
+    )
+    generate.add_argument(
+        "--codes", metavar="FILE", help="a control_codes.jsonl to take codes from"
+    )
+    generate.add_argument("--counter", metavar="TEXT", help="answer this argument")
+    generate.add_argument("--topic", help="the topic of --counter, if its words do not show it")
+    generate.add_argument("--stance", help="the stance of --counter, if it should not be guessed")
+    generate.add_argument(
+        "--list", action="store_true", help="print the codes that the model knows"
+    )
+    generate.add_argument("--json", action="store_true", help="print JSON Lines")
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from lexmill import recipes
+    from lexmill.runtime import cluster, settings, storage
+
+    if arguments.recipe is None:
+        for name in recipes.names():
+            print(f"{name:20}{recipes.find(name).summary}")
+        return
+    changes = settings.parse_assignments(arguments.settings)
+    recipe = recipes.find(arguments.recipe)
+    if arguments.show:
+        from_file = settings.read_config(arguments.config) if arguments.config else {}
+        for key, value in settings.as_typed(recipe.settings(from_file | changes)).items():
+            print(f"{key}={value}")
+        return
+    out = arguments.out or f"runs/{recipe.name}"
+    results = lexmill.run(recipe.name, changes, out=out, config=arguments.config)
+    print(f"{results.summary}\n\nReport: {storage.redact(cluster.durable(out))}/report.html")
+
+
+def _generate(arguments: argparse.Namespace) -> None:
+    from lexmill.formats.argctrl_files import Code, read_codes
+    from lexmill.runtime import settings, storage
+
+    changes = settings.parse_assignments(word for word in arguments.settings if "=" in word)
+    codes = [Code.parse(word) for word in arguments.settings if "=" not in word]
+    if arguments.codes:
+        codes += read_codes(storage.find_files([arguments.codes]))
+    if not (codes or arguments.counter or arguments.list):
+        raise UserError('Give a code such as "nuclear energy CON waste", --counter or --list.')
+
+    from lexmill.recipes.argctrl.arguer import Arguer
+
+    arguer = Arguer.load(arguments.model, changes)
+    if arguments.list:
+        print(*arguer.codes, sep="\n")
+        return
+    answers = arguer.argue(codes)
+    if arguments.counter:
+        answers += arguer.counter(arguments.counter, arguments.topic, arguments.stance)
+    for answer in answers:
+        if answer.warning:
+            print(f"warning: {answer.warning}", file=sys.stderr)
+        if arguments.json:
+            print(json.dumps(answer.as_dict(), ensure_ascii=False))
+        else:
+            for text in answer.arguments:
+                print(f"{answer.code}: {text}")

@@ -1,0 +1,1 @@
+"""Selection, splitting and deduplication of text."""

@@ -1,0 +1,58 @@
+"""English words, their Snowball stems, and phrases that match by stem."""
+
+import os
+import re
+from functools import cache, lru_cache
+
+import Stemmer
+
+_STEMMER = Stemmer.Stemmer("english")
+WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
+
+
+def words(text: str) -> list[str]:
+    """The words of `text`, in lower case."""
+    return WORD.findall(text.lower().replace("’", "'"))
+
+
+@lru_cache(maxsize=1 << 17)
+def stem(word: str) -> str:
+    return str(_STEMMER.stemWord(word))
+
+
+def stems(text: str) -> list[str]:
+    return [stem(word) for word in words(text)]
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    from spacy.lang.en.stop_words import STOP_WORDS  # takes seconds, so only when needed
+
+    return frozenset(STOP_WORDS)
+
+
+class Phrase:
+    """Matches whole words by stem: `suit` finds `suits`, but neither `lawsuit` nor `suitable`.
+
+    A final `*` lets the last word end in anything.
+    """
+
+    def __init__(self, text: str) -> None:
+        parts = words(text)
+        self._stems: list[str | None] = [stem(word) for word in parts]
+        # A regular expression finds the few places worth stemming.
+        starts = [os.path.commonprefix([word, stem(word)]) for word in parts]
+        if text.endswith("*"):
+            starts[-1], self._stems[-1] = parts[-1], None
+        self._clue = max(starts, key=len)
+        found = (rf"({re.escape(start)}[^\W_]*(?:'[^\W_]+)*)" for start in starts)
+        self._pattern = re.compile(r"(?<![^\W_])" + r"[\W_]{1,3}".join(found))
+
+    def count(self, lowered: str) -> int:
+        """How often the phrase occurs in a lower-case text."""
+        if self._clue not in lowered:
+            return 0
+        return sum(
+            all(s in (None, stem(word)) for s, word in zip(self._stems, m.groups(), strict=True))
+            for m in self._pattern.finditer(lowered)
+        )

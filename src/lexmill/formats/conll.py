@@ -1,0 +1,41 @@
+"""CoNLL-style files: a token on each line, its tag in the last column, a blank line between sentences."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lexmill.formats.archives import Member
+from lexmill.formats.records import bounded_lines
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+
+
+@dataclass(frozen=True)
+class Tagged:
+    tokens: list[str]
+    tags: list[str]
+
+
+def read_conll(member: Member) -> Iterator[Tagged]:
+    """The sentences of a file. A first column that counts the tokens is passed over."""
+    with storage.as_text(member.stream, member.place) as text:
+        lines = enumerate(bounded_lines(text, member.place), 1)
+        for filled, block in itertools.groupby(lines, key=lambda line: bool(line[1].strip())):
+            rows = [_cells(member, *line) for line in block if filled and not _is_remark(line[1])]
+            if rows:
+                counted = all(len(row) > 2 and row[0].isdigit() for row in rows)
+                yield Tagged([row[counted] for row in rows], [row[-1] for row in rows])
+
+
+def _is_remark(line: str) -> bool:
+    return line.startswith("-DOCSTART-") or (line.startswith("# ") and len(line.split()) > 2)
+
+
+def _cells(member: Member, number: int, line: str) -> list[str]:
+    # Tags may hold spaces, so tabs go first.
+    cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]
+    if len(cells) < 2:
+        raise UserError(
+            f"{member.place}, line {number}: expected a token and a tag, got {line.strip()[:60]!r}."
+        )
+    return cells

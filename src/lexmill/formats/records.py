@@ -1,0 +1,222 @@
+"""Records from CSV, TSV, JSON, JSON Lines and Parquet files, as people really save them.
+
+Column names match in any letter case and spelling of spaces. Values of delimited files stay text.
+"""
+
+import csv
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lexmill.formats.archives import Member, open_members
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.storage import InputFile
+
+MAX_RECORD_CHARS = 64 << 20
+_SAMPLE_LINES = 5000
+_TITLE_LINES = 20
+_SEPARATORS = "\t,;|"
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row. `problem` says why it could not be read, if so."""
+
+    file: str
+    line: int
+    fields: dict[str, Any]
+    problem: str = ""
+
+    def error(self, cause: str) -> UserError:
+        return UserError(f"{self.file}, line {self.line}: {cause}")
+
+    def get(self, *names: str) -> Any:
+        """The value of the first of these columns that the record fills."""
+        values = (self.fields.get(name) for name in names)
+        return next((value for value in values if value not in (None, "")), None)
+
+    def text(self, *names: str) -> str:
+        """Like `get`, for a column that must be filled."""
+        if (value := self.get(*names)) is None or not str(value).strip():
+            raise self.error(f"there is no value for {' or '.join(map(repr, names))}.")
+        return str(value).strip()
+
+    def number(self, *names: str) -> float:
+        text = self.text(*names)
+        if not re.fullmatch(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
+            raise self.error(f"{text!r} is not a number.")
+        return float(text.replace(",", ".").replace("\u2212", "-"))
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """`Is Argument?` and `is_argument` are the same column."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def read_records(file: InputFile, header: Collection[str]) -> Iterator[Record]:
+    """Every record of a file or archive. One that cannot be read is an error."""
+    with open_members(file) as members:
+        for member in members:
+            yield from sound_records(member, header)
+
+
+def sound_records(member: Member, header: Collection[str]) -> Iterator[Record]:
+    for record in member_records(member, header):
+        if record.problem:
+            raise record.error(f"{record.problem}. Mend or remove the line.")
+        yield record
+
+
+def holds_records(member: Member) -> bool:
+    """Whether a file is a table or JSON, and not running text."""
+    suffixes = ("csv", "tsv", "tab", "json", "jsonl", "ndjson", "parquet")
+    return member.suffix in suffixes or member.stream.peek().startswith(b'{"')
+
+
+def member_records(member: Member, header: Collection[str], numbered: int = 0) -> Iterator[Record]:
+    """The records of one file.
+
+    In a delimited file, the header is the first line that has one of the columns in `header`.
+    Without such a line, `numbered` may ask for a column by its number from 1.
+    """
+    if member.suffix == "parquet":
+        yield from _parquet(member)
+        return
+    with storage.as_text(member.stream, member.place) as text:
+        lines = bounded_lines(text, member.place)
+        sample = list(itertools.islice(lines, _SAMPLE_LINES))
+        start = next((line.strip() for line in sample if line.strip()), "")
+        lines = itertools.chain(sample, lines)
+        if member.suffix in ("json", "jsonl", "ndjson") or start.startswith('{"'):
+            yield from _json(member.place, start, lines)
+        elif start:
+            yield from _delimited(member.place, sample, lines, header, numbered)
+
+
+def bounded_lines(text: IO[str], place: str) -> Iterator[str]:
+    for number in itertools.count(1):
+        if not (line := text.readline(MAX_RECORD_CHARS)):
+            return
+        if len(line) == MAX_RECORD_CHARS:
+            raise UserError(f"{place}, line {number}: a line may hold 64 Mi characters at most.")
+        yield line
+
+
+def _keyed(fields: dict[str, Any]) -> dict[str, Any]:
+    return {column_key(name): value for name, value in fields.items()}
+
+
+def _parquet(member: Member) -> Iterator[Record]:
+    try:
+        batches = pq.ParquetFile(member.stream).iter_batches(1024)
+        for number, row in enumerate((row for b in batches for row in b.to_pylist()), 1):
+            yield Record(member.place, number, _keyed(row))
+    except pa.ArrowInvalid as error:
+        raise UserError(f"{member.place} is cut short or corrupt ({error}).") from None
+
+
+def _json(place: str, start: str, lines: Iterator[str]) -> Iterator[Record]:
+    if start == "{" or start.startswith("["):
+        yield from _json_document(place, lines)
+        return
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            fields = msgspec.json.decode(line, type=dict)
+        except (msgspec.DecodeError, RecursionError):
+            if not line.endswith("\n"):
+                raise UserError(f"{place}, line {number}: the file is cut short here.") from None
+            yield Record(place, number, {}, "not a JSON object")
+        else:
+            yield Record(place, number, _keyed(fields))
+
+
+def _json_document(place: str, lines: Iterator[str]) -> Iterator[Record]:
+    parts, size = [], 0
+    for line in lines:
+        parts.append(line)
+        if (size := size + len(line)) > MAX_RECORD_CHARS:
+            raise UserError(f"{place} is one JSON value of over 64 Mi characters. Use JSON Lines.")
+    try:
+        value = msgspec.json.decode("".join(parts), type=list[dict[str, Any]] | dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UserError(f"{place} is not a JSON object or a list of them: {error}.") from None
+    for number, fields in enumerate(value if isinstance(value, list) else [value], 1):
+        yield Record(place, number, _keyed(fields))
+
+
+def _delimited(
+    place: str, sample: list[str], lines: Iterator[str], header: Collection[str], numbered: int
+) -> Iterator[Record]:
+    csv.field_size_limit(MAX_RECORD_CHARS)
+    skipped, separator, names = _find_header(sample, header)
+    if not names:
+        if not numbered:
+            raise UserError(
+                f"{place} has no header with a column named {' or '.join(map(repr, header))}. "
+                f"It starts: {sample[0].strip()[:80]!r}"
+            )
+        separator = max(_SEPARATORS, key=lambda s: _regularity(sample, s, numbered))
+    quoting = _quoting(sample[skipped:], separator)
+    reader = csv.reader(
+        itertools.islice(lines, skipped, None), delimiter=separator, quoting=quoting, strict=True
+    )
+    line = skipped + 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)) and (keys := names or map(str, itertools.count(1))):
+                too_many = names and any(map(str.strip, cells[len(names) :]))
+                problem = "more cells than the header has" if too_many else ""
+                yield Record(place, line, dict(zip(keys, cells, strict=False)), problem)
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{place}, line {line}: the quotes do not pair up ({error}).") from None
+
+
+def _find_header(sample: list[str], header: Collection[str]) -> tuple[int, str, list[str]]:
+    """How many lines end with the header, its separator and its names; no names if none is found.
+
+    A title may be a column's name too, so a line with several cells goes before one with one.
+    """
+    found = []
+    for number, line in enumerate(sample[:_TITLE_LINES], 1):
+        for separator in _SEPARATORS:
+            names = [column_key(cell) for cell in next(csv.reader([line], delimiter=separator))]
+            if any(name in header for name in names):
+                found.append((number, separator, names))
+    several = [entry for entry in found if sum(map(bool, entry[2])) > 1]
+    if found and (not several or several[0][0] > found[0][0] + 3):
+        number, separator, names = max(found[:4], key=lambda entry: (-entry[0], len(entry[2])))
+        return number, separator, names  # a lone column splits at tabs, so commas stay in its text
+    return several[0] if several else (0, "", [])
+
+
+def _regularity(sample: list[str], separator: str, least: int) -> tuple[int, bool]:
+    """How many sample rows have the commonest width, if that is wide enough."""
+    widths = [len(cells) for cells in csv.reader(sample[:200], delimiter=separator) if cells]
+    usual = max(set(widths), key=widths.count)
+    return widths.count(usual) * (usual >= max(least, 2)), separator == "\t"
+
+
+def _quoting(sample: Iterable[str], separator: str) -> Any:
+    """Tab-separated files come with CSV's quoting, or with quotes as plain characters."""
+    if separator != "\t":
+        return csv.QUOTE_MINIMAL
+    lines = list(sample)
+    try:
+        for _ in csv.reader(lines, delimiter=separator, strict=True):
+            pass
+    except csv.Error as error:
+        sample_ends_in_cell = "end of data" in str(error) and len(lines) > _SAMPLE_LINES - 100
+        return csv.QUOTE_MINIMAL if sample_ends_in_cell else csv.QUOTE_NONE
+    return csv.QUOTE_MINIMAL

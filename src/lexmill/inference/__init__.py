@@ -1,0 +1,1 @@
+"""Prediction and generation with exported weights."""

@@ -1,0 +1,57 @@
+"""The inference path: rows in, one result for each row out, in order."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from lexmill.runtime.settings import Precision
+from lexmill.runtime.tables import Row
+from lexmill.tasks import hardware
+from lexmill.tasks.base import Array, Network, PredictingTask, Task, by_token_budget
+
+
+class Loaded:
+    """A task's network, loaded on first use: until then the object is cheap to send to a worker."""
+
+    def __init__(self, task: Task, precision: Precision) -> None:
+        self._build, self._precision = task.build, precision
+
+    @cached_property
+    def network(self) -> Network:
+        hardware.keep_freed_memory()
+        return self._build(hardware.dtype(self._precision)).to(hardware.device()).eval()
+
+
+class Predictor(Loaded):
+    def __init__(self, task: PredictingTask, precision: Precision = "fp32") -> None:
+        super().__init__(task, precision)
+        self.task = task
+
+    def __call__(self, rows: Sequence[Row]) -> list[Array]:
+        """Batches by length, so that next to nothing is spent on padding."""
+        if not rows:
+            return []
+        task, network = self.task, self.network
+        examples = list(task.encode(rows))
+        budget = 16384 if network.device.type == "cuda" else 1024
+        with torch.inference_mode():
+            for group in by_token_budget(examples, budget):
+                outputs = task.predict(network, task.collate(network, group).to(network.device))
+                for example, output in zip(group, outputs.cpu().numpy(), strict=True):
+                    example["output"] = output
+        by_row: list[list[Row]] = [[] for _ in rows]
+        for example in examples:
+            by_row[example["row"]].append(example)
+        return [
+            task.merge(row, own, [example["output"] for example in own])
+            for row, own in zip(rows, by_row, strict=True)
+        ]
+
+    def matrix(self, texts: Sequence[str], pairs: Sequence[str] | None = None) -> Array:
+        """The results for texts as one array. There must be at least one."""
+        partners = pairs or [None] * len(texts)
+        return np.stack(
+            self([{"text": t, "pair": p} for t, p in zip(texts, partners, strict=True)])
+        )

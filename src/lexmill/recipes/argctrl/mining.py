@@ -1,0 +1,158 @@
+"""From dumps to distinct sentences on each topic."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from lexmill.corpora.documents import read_documents
+from lexmill.curate.sentences import sentence_key, split_sentences
+from lexmill.curate.words import words
+from lexmill.formats import argctrl_files
+from lexmill.recipes.argctrl.settings import SentenceRules
+from lexmill.recipes.argctrl.topics import Topic, topic_name
+from lexmill.runtime import shards, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.storage import InputFile
+from lexmill.runtime.tables import Outcome, Rejected, Row
+
+DOCUMENTS = pa.schema(
+    {
+        "id": pa.string(),
+        "url": pa.string(),
+        "text": pa.string(),
+        "topics": pa.list_(pa.string()),
+        "scores": pa.list_(pa.float64()),
+    }
+)
+# `stance` and `aspects` are null until a labeller fills them. `key` hashes the sentence's words.
+SENTENCES = pa.schema(
+    {
+        "id": pa.string(),
+        "topic": pa.string(),
+        "text": pa.string(),
+        "key": pa.int64(),
+        "score": pa.float64(),
+        "stance": pa.string(),
+        "aspects": pa.list_(pa.string()),
+    }
+)
+_FOOTNOTE = re.compile(r" ?\[\d{1,3}\]")
+
+
+@step(version=1)
+def select_documents(
+    here: Step, files: Sequence[InputFile], topics: Sequence[Topic], text_column: str, each: bool
+) -> Facts:
+    """With `each`, a topic without a document is an error; otherwise only all of them are."""
+    select = partial(_select, topics, text_column)
+    facts = shards.map_shards(here, DOCUMENTS, files, select, large=_is_large(files))
+    uris = [here.path(name) for name in facts["shards"]]
+    rows = (row for uri in uris for row in tables.shard_rows(uri, ["topics"]))
+    found = Counter(topic for row in rows for topic in row["topics"])
+    missing = [topic for topic in topics if not found[topic.name]]
+    if missing and (each or not found):
+        queries = "".join(f"\n  {topic.name}: {topic.query}" for topic in missing)
+        raise UserError(
+            f"None of the {facts['rows_read']:,} documents matches the query of:{queries}\n"
+            "Give other input, name your own topics with topics=, or widen queries.TOPIC=."
+        )
+    if missing:
+        log.info("  nothing on: %s", ", ".join(topic.name for topic in missing))
+    return facts | {"topics": dict(sorted(found.items()))}
+
+
+@step(version=1)
+def topical_sentences(
+    here: Step, documents: Step, topics: Sequence[Topic], rules: SentenceRules
+) -> Facts:
+    facts = shards.map_table(here, SENTENCES, documents, partial(_split, topics, rules))
+    return require_rows(facts, "No sentence is left. Add synonyms.TOPIC=, or more input.")
+
+
+@step(version=1)
+def given_arguments(here: Step, files: Sequence[InputFile], topics: Sequence[str]) -> Facts:
+    """Arguments that come labelled. Any `topics` select among them."""
+    batches = [files[start : start + 64] for start in range(0, len(files), 64)]
+    read = partial(_read_given, topics)
+    facts = shards.map_shards(here, SENTENCES, batches, read, large=_is_large(files))
+    return require_rows(facts, "data.arguments holds no argument to use.")
+
+
+@step(version=1)
+def distinct_sentences(here: Step, sources: Sequence[Step]) -> Facts:
+    return shards.map_buckets(here, SENTENCES, sources, "key", _distinct)
+
+
+def require_rows(facts: Facts, message: str) -> Facts:
+    if not facts["rows_kept"]:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in facts["rejected"].items())
+        raise UserError(f"{message} Dropped: {reasons or 'nothing, as nothing was read'}.")
+    return facts
+
+
+def _is_large(files: Sequence[InputFile]) -> bool:
+    return sum(file.size for file in files) > shards.RAY_BYTES
+
+
+def _select(topics: Sequence[Topic], text_column: str, file: InputFile) -> Iterator[Outcome]:
+    for document in read_documents(file, text_column):
+        if isinstance(document, Rejected):
+            yield document
+            continue
+        lowered = document["text"].lower().replace("’", "'")
+        scores = {t.name: score for t in topics if (score := t.search.score(lowered)) is not None}
+        if scores:
+            given = [document.get("score", score) for score in scores.values()]
+            yield document | {"topics": list(scores), "scores": given}
+        else:
+            yield Rejected("on none of the topics", document["text"])
+
+
+def _split(topics: Sequence[Topic], rules: SentenceRules, rows: Iterator[Row]) -> Iterator[Outcome]:
+    by_name = {topic.name: topic for topic in topics}
+    for document in rows:
+        for number, text in enumerate(split_sentences(_FOOTNOTE.sub("", document["text"]))):
+            for name, score in zip(document["topics"], document["scores"], strict=True):
+                if not by_name[name].mentions(text):
+                    yield Rejected("without a topic word", text)
+                elif not rules.min_words <= len(words(text)) <= rules.max_words:
+                    yield Rejected("too short or too long", text)
+                else:
+                    place = f"{document['id']}#{number}#{name}"
+                    yield _keyed({"id": place, "topic": name, "text": text, "score": score})
+
+
+def _read_given(topics: Sequence[str], files: Sequence[InputFile]) -> Iterator[Outcome]:
+    for file in files:
+        for row in argctrl_files.read_arguments(file, topics[0] if len(topics) == 1 else ""):
+            if isinstance(row, Rejected):
+                yield row
+                continue
+            row["topic"] = topic_name(row["topic"])
+            texts = split_sentences(row["text"]) if row.get("joined") else [row["text"]]
+            for number, text in enumerate(texts):
+                if topics and row["topic"] not in topics:
+                    yield Rejected("on none of the topics", text)
+                else:
+                    yield _keyed(row | {"id": f"{row['id']}#{number}", "text": text})
+
+
+def _keyed(sentence: Row) -> Row:
+    return sentence | {"key": shards.stable_hash(sentence_key(sentence["text"]))}
+
+
+def _distinct(rows: list[Row]) -> Iterator[Outcome]:
+    """Of equal sentences on a topic, a labelled one stays, then that of the best document."""
+    kept: dict[tuple[str, int], Row] = {}
+    for row in sorted(rows, key=lambda row: (row["stance"] is None, -row["score"], row["text"])):
+        first = kept.setdefault((row["topic"], row["key"]), row)
+        if first is not row:
+            if row["aspects"] and row["stance"] == first["stance"]:  # from another code's document
+                first["aspects"] = list(dict.fromkeys((first["aspects"] or []) + row["aspects"]))
+            yield Rejected("duplicate", row["text"])
+    yield from kept.values()

@@ -1,0 +1,108 @@
+"""Runs a recipe: its settings, its steps, and the folder that it leaves."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import filelock
+
+from lexmill.report import manifests, page
+from lexmill.report.blocks import Block, Table
+from lexmill.runtime import cluster, settings, storage
+from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.steps import Plan, read_versioned, write_versioned
+
+RECORD = "_run.json"
+
+
+@dataclass(frozen=True)
+class Results:
+    metrics: dict[str, float]
+    blocks: Sequence[Block]
+    folders: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each folder of the run, the steps' folders that it is made of and their places in it."""
+    summary: str = ""
+    """What the command prints."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    summary: str
+    presets: Mapping[str, Any]
+    plan: Callable[[Any, Plan], Callable[[], Results]]
+    """Adds the steps for some settings. What it returns is called once they have run."""
+
+    def settings(self, changes: Mapping[str, Any]) -> Any:
+        rest = {key: value for key, value in changes.items() if key.lower() != "preset"}
+        preset = next((str(changes[k]).lower() for k in changes if k not in rest), "small")
+        if preset not in self.presets:
+            raise UserError(f"There is no preset {preset!r}. {suggest(preset, self.presets)}")
+        return settings.override(self.presets[preset], rest)
+
+
+def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:
+    chosen = recipe.settings(changes)
+    plan = Plan(cluster.durable(out))
+    collect = recipe.plan(chosen, plan)
+    with _claim(plan.out):
+        with cluster.session(chosen.ray):
+            plan.run()
+        results = collect()
+        _publish_folders(plan.out, results.folders)
+        metrics = {name: value for name, value in results.metrics.items() if math.isfinite(value)}
+        storage.write_json(f"{plan.out}/metrics.json", metrics)
+        blocks = [
+            *results.blocks,
+            manifests.throughput(plan),
+            Table("All metrics", ["Name", "Value"], sorted(metrics.items()), folded=True),
+            Table("Settings", ["Key", "Value"], [*settings.as_typed(chosen).items()], folded=True),
+        ]
+        html = page.render(f"Lexmill: {recipe.name}", recipe.summary, blocks)
+        storage.write_text(f"{plan.out}/report.html", html)
+    return results
+
+
+@contextmanager
+def _claim(out: str) -> Iterator[None]:
+    """Makes sure that a run overwrites nothing but its own earlier results."""
+    shown = storage.redact(out)
+    if storage.exists(f"{out}/{RECORD}"):
+        read_versioned(f"{out}/{RECORD}")
+    elif any(not name.startswith(".") for name in storage.names_in(out)):
+        raise UserError(f"--out {shown} holds files that are no Lexmill run. Name a new folder.")
+    else:
+        try:
+            write_versioned(f"{out}/{RECORD}", {"folders": {}})
+        except OSError as error:
+            raise UserError(f"Cannot write to --out {shown}: {error.strerror or error}.") from None
+    if not storage.is_local(out):
+        yield
+        return
+    lock = filelock.FileLock(f"{out}/.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another run is writing to {shown}. Wait for it, or end it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _publish_folders(out: str, folders: Mapping[str, Mapping[str, str]]) -> None:
+    """Copies results out of the steps' folders, unless the same ones are there already."""
+    published = read_versioned(f"{out}/{RECORD}")["folders"]
+    for name, parts in folders.items():
+        sources = sorted(source.removeprefix(out) for source in parts)
+        if published.get(name) == sources and storage.exists(f"{out}/{name}"):
+            continue
+        published.pop(name, None)
+        write_versioned(f"{out}/{RECORD}", {"folders": published})
+        storage.remove(f"{out}/{name}")
+        for source, place in parts.items():
+            storage.copy_folder(source, f"{out}/{name}/{place}".rstrip("/"))
+        published[name] = sources
+        write_versioned(f"{out}/{RECORD}", {"folders": published})

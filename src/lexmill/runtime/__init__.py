@@ -1,0 +1,1 @@
+"""Settings, steps, tables, storage and the Ray connection."""

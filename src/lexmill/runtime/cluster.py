@@ -1,0 +1,214 @@
+"""The connection to Ray: the running cluster inside a job or at `RAY_ADDRESS`, else an embedded one.
+
+Ray starts only when a step asks for it. The embedded Ray contacts nothing outside the machine and
+listens on loopback alone.
+"""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import QUIET_LIBRARIES, log
+
+RayUse = Literal["auto", "always", "never"]
+
+# A head hands these to its jobs: the user's real home, and the folder that it was started in.
+USER_HOME = "LEXMILL_USER_HOME"
+HEAD_FOLDER = "LEXMILL_HEAD_FOLDER"
+
+LOOPBACK_ONLY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node then takes 127.0.0.1 as its address
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+
+
+@dataclass
+class _Session:
+    use: RayUse
+    connected: bool = False
+    cleanup: ExitStack = field(default_factory=ExitStack)
+
+
+_sessions: list[_Session] = []
+
+
+@contextmanager
+def session(use: RayUse = "auto") -> Iterator[None]:
+    """Lets the steps inside use Ray, and ends a Ray that they started."""
+    _sessions.append(_Session(use))
+    try:
+        with _sessions[-1].cleanup:
+            yield
+    finally:
+        _sessions.pop()
+
+
+def wanted(*, large: bool) -> bool:
+    """Whether a piece of work should run on Ray. If so, Ray is connected on return."""
+    if not _sessions or _sessions[-1].use == "never":
+        return False
+    current = _sessions[-1]
+    if not current.connected and (large or current.use == "always" or _has_cluster()):
+        _connect(current.cleanup)
+        current.connected = True
+    return current.connected
+
+
+def local_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def model_workers(shards: int) -> tuple[int, dict[str, int]]:
+    """How many actors should run a model, and what each takes: a GPU, or a share of the cores."""
+    import ray
+
+    total = ray.cluster_resources()
+    if total.get("GPU"):
+        return min(shards, int(total["GPU"])), {"num_gpus": 1}
+    actors = min(shards, int(total["CPU"]))
+    return actors, {"num_cpus": _cores_each(actors)}
+
+
+def training_resources(workers: int) -> dict[str, int]:
+    """What each training worker takes. Refuses a request that the cluster cannot meet."""
+    import ray
+
+    total = ray.cluster_resources()
+    kind = "GPU" if total.get("GPU") else "CPU"
+    if (have := int(total.get(kind, 0))) < workers:
+        raise UserError(
+            f"train.workers={workers} needs {workers} {kind}s, and the cluster has {have}: "
+            f"{workers - have} short. Lower train.workers or add nodes."
+        )
+    return {"GPU": 1} if kind == "GPU" else {"CPU": _cores_each(workers)}
+
+
+def _cores_each(workers: int) -> int:
+    """The most cores that each of so many workers can have, given that none spans two nodes."""
+    import ray
+
+    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    fits = (n for n in range(max(nodes), 0, -1) if sum(cores // n for cores in nodes) >= workers)
+    return next(fits, 1)
+
+
+def restore_home() -> None:
+    """Inside a job on one of our heads, makes `~` the user's home again."""
+    if USER_HOME in os.environ:
+        os.environ["HOME"] = os.environ[USER_HOME]
+
+
+def durable(out: str) -> str:
+    """Where a run's folder really goes. Ray deletes a job's `--working-dir`, so not in there."""
+    path = storage.absolute(out)
+    if not storage.is_uploaded(path):
+        return path
+    if HEAD_FOLDER not in os.environ:
+        raise UserError(
+            f"--out {out} lies in the job's working directory, which Ray deletes. "
+            "Give an absolute path or a URL."
+        )
+    return os.path.join(os.environ[HEAD_FOLDER], os.path.relpath(path))
+
+
+@contextmanager
+def private_home() -> Iterator[Path]:
+    """A home folder in which a Ray head learns that it is on no cloud.
+
+    Without this file a head asks the metadata addresses of three clouds, even with usage
+    statistics and the dashboard off.
+    """
+    # Short, because Ray's socket paths lie under it and may not pass 107 bytes.
+    folder = Path(tempfile.mkdtemp(prefix="lexmill-", dir="/tmp"))
+    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _has_cluster() -> bool:
+    address = os.environ.get("RAY_ADDRESS", "local")
+    return address not in ("", "local") or ("ray" in sys.modules and _is_initialised())
+
+
+def _is_initialised() -> bool:
+    import ray
+
+    return ray.is_initialized()
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _connect(cleanup: ExitStack) -> None:
+    quiet = {name: os.environ.get(name, value) for name, value in QUIET_LIBRARIES.items()}
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if not _has_cluster():
+        _start_embedded(cleanup, quiet, options)
+    elif not _is_initialised():
+        import ray
+
+        home = {"HOME": os.environ[USER_HOME]} if USER_HOME in os.environ else {}
+        cleanup.callback(ray.shutdown)
+        with _environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
+            ray.init(runtime_env={"env_vars": quiet | home}, **options)
+    _quieten_ray_data()
+
+
+def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
+    log.info("  starting Ray on this machine")
+    home = cleanup.enter_context(private_home())
+    token = home / "auth_token"
+    token.write_text(os.urandom(32).hex())
+    # DeepSpeed looks for ninja on the PATH, and the virtual environment may not be active.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    own = {"RAY_AUTH_TOKEN_PATH": str(token), "RAY_TMPDIR": str(home), "PATH": path}
+    cleanup.enter_context(_environment(LOOPBACK_ONLY | own))
+
+    import ray
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
+
+    # Both are read once, and the program may have imported or used Ray before.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    AuthenticationTokenLoader.instance().reset_cache()
+
+    worker_environment = {"env_vars": quiet | {"HOME": str(Path.home())}}
+    cleanup.callback(ray.shutdown, wait_for_processes=True)
+    with _environment({"HOME": str(home)}):
+        ray.init("local", include_dashboard=False, runtime_env=worker_environment, **options)
+
+
+def _quieten_ray_data() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    for name in ("ray.data", "ray.train"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,0 +1,55 @@
+"""Names of models: a hub id, a folder, or the result of a training step."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.steps import Step
+
+
+@dataclass(frozen=True)
+class Model:
+    """`origin` identifies the weights for a step's hash; `location` is where they load from."""
+
+    origin: str | Step
+    location: str = field(metadata={"placement": True})
+    on_hub: bool = False
+
+    @classmethod
+    def trained_by(cls, training: Step) -> "Model":
+        return cls(training, training.path("model"))
+
+    @contextmanager
+    def local(self) -> Iterator[str]:
+        """What `from_pretrained` takes."""
+        if self.on_hub:
+            yield self.location
+        else:
+            with storage.reading_folder(self.location) as folder:
+                yield str(folder)
+
+
+def find_model(name: str, key: str = "model") -> Model:
+    """Checks that a model can be had, without fetching its weights. `key` names the setting."""
+    if storage.exists(f"{name}/config.json"):
+        stamps = repr([(file.name, file.size, file.stamp) for file in storage.find_files([name])])
+        return Model(hashlib.sha256(stamps.encode()).hexdigest(), storage.absolute(name))
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise UserError(f"{key}={storage.redact(name)}: no folder with a config.json is there.")
+
+    import huggingface_hub
+
+    if not isinstance(huggingface_hub.try_to_load_from_cache(name, "config.json"), str):
+        try:
+            huggingface_hub.hf_hub_download(name, "config.json")
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().splitlines()[0]
+            raise UserError(
+                f"{key}={name} is neither a folder with a config.json nor a model that the "
+                f"Hugging Face hub would give ({cause}). Check the name, or name a folder."
+            ) from None
+    return Model(name, name, on_hub=True)

@@ -1,0 +1,132 @@
+"""Settings: frozen dataclasses, changed by dotted keys from the command line or a YAML file."""
+
+import dataclasses
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+import yaml
+
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError, suggest
+
+T = TypeVar("T")
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+def placement(default: T) -> T:
+    """Declares a field that says where or how work runs. It stays out of a step's hash."""
+    return dataclasses.field(default=default, metadata={"placement": True})
+
+
+def parse_assignments(words: Iterable[str]) -> dict[str, str]:
+    """Reads `key=value` words."""
+    pairs = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise UserError(
+                f"Expected key=value, got {word!r}. Quote a value that has spaces or a *, "
+                'and join several values with commas: "topics=gun control,cloning".'
+            )
+        pairs[key] = value
+    return pairs
+
+
+def read_config(uri: str) -> dict[str, Any]:
+    """Reads a YAML or JSON file into dotted keys."""
+    try:
+        # BaseLoader leaves every value as text, so that `no` and `007` get the field's own type.
+        with storage.open_text(storage.one_file(uri)) as stream:
+            tree = yaml.load(stream.read().expandtabs(2), yaml.BaseLoader) or {}
+    except yaml.YAMLError as error:
+        raise UserError(f"{uri} is not valid YAML: {error}") from None
+    if not isinstance(tree, dict):
+        raise UserError(f"{uri} must hold lines of the form `key: value`.")
+    return dict(_dotted(tree))
+
+
+def override(settings: T, changes: Mapping[str, Any]) -> T:
+    """A copy of `settings` with the values of dotted keys replaced."""
+    for key, value in _dotted(changes):
+        changed = _replace(settings, key.split("."), value, key)
+        if changed is None:
+            raise UserError(f"Unknown setting {key!r}. {suggest(key, _spellings(settings, key))}")
+        settings = changed
+    return settings
+
+
+def flatten(settings: Any) -> dict[str, Any]:
+    """Every dotted key with its value."""
+    flat = {}
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if dataclasses.is_dataclass(value):
+            flat |= {f"{field.name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            flat[field.name] = value
+    return flat
+
+
+def as_typed(settings: Any) -> dict[str, str]:
+    """Every key with its value as one would type it, less any credentials."""
+    values = dict(_dotted(flatten(settings)))
+    texts = {k: ", ".join(v) if isinstance(v, tuple) else str(v) for k, v in values.items()}
+    return {key: storage.redact(text) for key, text in texts.items()}
+
+
+def _spellings(settings: Any, key: str) -> list[str]:
+    """The keys to suggest: those that end like `key` or lie under it, else all."""
+    keys = list(flatten(settings))
+    return [k for k in keys if k.endswith(f".{key}") or k.startswith(f"{key}.")] or keys
+
+
+def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _replace(node: Any, path: list[str], value: Any, key: str) -> Any:
+    """`node` with the field at `path` replaced, or None if there is no such field."""
+    name, rest = path[0].strip().lower(), path[1:]
+    kind = typing.get_type_hints(type(node), include_extras=True).get(name)
+    if kind is None:
+        return None
+    old = getattr(node, name)
+    if dataclasses.is_dataclass(old):
+        new = _replace(old, rest, value, key) if rest else None
+    elif isinstance(old, dict):
+        entry = typing.get_args(kind)[1]
+        new = {**old, ".".join(rest): _convert(value, entry, key)} if rest else None
+    else:
+        new = None if rest else _convert(value, kind, key)
+    return None if new is None else dataclasses.replace(node, **{name: new})
+
+
+def _convert(value: Any, kind: Any, key: str) -> Any:
+    given = value
+    if hasattr(value, "__fspath__"):
+        value = str(value)
+    if typing.get_origin(kind) is tuple:
+        parts = value.split(",") if isinstance(value, str) else value
+        value = [text for part in parts if (text := str(part).strip())]
+    elif isinstance(value, str) and typing.get_origin(kind) is Literal:
+        choices = {str(choice).lower(): choice for choice in typing.get_args(kind)}
+        if value.lower() not in choices:
+            raise UserError(f"{key}={value} is not allowed. Choose from: {', '.join(choices)}.")
+        return choices[value.lower()]
+    elif isinstance(value, str) and kind is bool:
+        value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{key}={given} is not allowed. {error}.") from None

@@ -1,0 +1,140 @@
+"""Steps: cached pieces of work, each in a folder named by a hash of all that shapes its result.
+
+A step is finished when its manifest exists. The manifest is written last, so running the same
+plan again skips what is finished and lets the rest resume.
+"""
+
+import dataclasses
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
+
+FORMAT = 1
+MANIFEST = "_manifest.json"
+
+Facts = dict[str, Any]
+"""What a step has to say of its result. It goes into the manifest."""
+
+P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Facts])
+
+
+def step(*, version: int) -> Callable[[F], F]:
+    """Marks a step's function. Raise `version` when a change to the code changes the result."""
+
+    def mark(function: F) -> F:
+        function.__dict__["version"] = version
+        return function
+
+    return mark
+
+
+def read_versioned(uri: str) -> Facts:
+    """Reads a JSON file of ours, unless a later Lexmill wrote it."""
+    content: Facts = storage.read_json(uri)
+    if content["format"] > FORMAT:
+        raise UserError(
+            f"{storage.redact(uri)} has format {content['format']}, and this Lexmill reads up to "
+            f"{FORMAT}. Upgrade Lexmill."
+        )
+    return content
+
+
+def write_versioned(uri: str, content: Facts) -> None:
+    storage.write_json(uri, {"format": FORMAT, **content})
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where a step's result lies, or will."""
+
+    name: str
+    digest: str
+    folder: str
+
+    def path(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def is_done(self) -> bool:
+        return storage.exists(self.path(MANIFEST))
+
+    def facts(self) -> Facts:
+        return read_versioned(self.path(MANIFEST))
+
+
+class Plan:
+    """The steps of a run, in the order in which they run."""
+
+    def __init__(self, out: str) -> None:
+        self.out = storage.absolute(out)
+        self._work: dict[Step, tuple[Callable[[], Facts], Facts]] = {}
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self._work)
+
+    def add(
+        self,
+        name: str,
+        function: Callable[Concatenate[Step, P], Facts],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Step:
+        """Plans `function(step, *args, **kwargs)`. Pass it only what its result depends on."""
+        inputs: list[Step] = []
+        identity = {
+            "function": function.__name__,
+            "version": function.__dict__["version"],
+            "arguments": _describe([args, kwargs], inputs),
+        }
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+        new = Step(name, digest, f"{self.out}/steps/{name}-{digest}")
+        lineage = {"inputs": sorted({f"{old.name}-{old.digest}" for old in inputs}), **identity}
+        self._work[new] = (lambda: function(new, *args, **kwargs), lineage)
+        return new
+
+    def run(self) -> None:
+        for number, (planned, (work, lineage)) in enumerate(self._work.items(), 1):
+            label = f"[{number}/{len(self._work)}] {planned.name}"
+            if planned.is_done():
+                log.info("%s: cached%s", label, _summary(planned.facts()))
+                continue
+            log.info("%s ...", label)
+            started = time.perf_counter()
+            facts = work()
+            seconds = round(time.perf_counter() - started, 2)
+            for name in storage.names_in(planned.folder):
+                if name.endswith(".draft"):  # left by a killed writer
+                    storage.remove(planned.path(name))
+            write_versioned(planned.path(MANIFEST), {**facts, "seconds": seconds, "step": lineage})
+            log.info("%s: done in %.1f s%s", label, seconds, _summary(facts))
+
+
+def _summary(facts: Facts) -> str:
+    if "rows_read" not in facts:
+        return ""
+    return f", kept {facts['rows_kept']:,} of {facts['rows_read']:,} rows"
+
+
+def _describe(value: Any, inputs: list[Step]) -> Any:
+    """`value` as plain data, without its placement fields. Collects the steps that it holds."""
+    if isinstance(value, Step):
+        inputs.append(value)
+        return value.digest
+    if dataclasses.is_dataclass(value):
+        names = [f.name for f in dataclasses.fields(value) if not f.metadata.get("placement")]
+        return {type(value).__name__: {n: _describe(getattr(value, n), inputs) for n in names}}
+    if isinstance(value, dict):
+        return {key: _describe(item, inputs) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_describe(item, inputs) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"A step cannot take a {type(value).__name__}: it has no stable hash.")
