@@ -1,5 +1,6 @@
 """Documents from any input: the kind of each file is told from its content and extension."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -87,7 +88,7 @@ def _unwrapped(paragraph: str) -> str:
     """Joins lines that an editor wrapped: each was too full to take the next one's first word."""
     lines = [line.strip() for line in paragraph.split("\n")]
     width = max(map(len, lines))
-    pairs = zip(lines, lines[1:], strict=False)
+    pairs = itertools.pairwise(lines)
     full = all(len(line) + len(after.partition(" ")[0]) + 4 > width for line, after in pairs)
     ends = all(re.search(r"[.!?]\W?$", line) for line in lines[:-1])
     return (" " if full and not ends and 40 <= width <= 120 else "\n").join(lines)

@@ -1,6 +1,7 @@
 """Web pages from WARC files, and their text from WET files."""
 
 from collections.abc import Iterator
+from typing import BinaryIO, cast
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
@@ -17,7 +18,7 @@ def is_warc(member: Member) -> bool:
 
 def read_warc(member: Member) -> Iterator[Outcome]:
     """A row of `id`, `url` and `text` for each response or conversion record."""
-    for record in ArchiveIterator(member.stream, parse_http=False):
+    for record in _records(member):
         if record.record_type not in (WarcRecordType.response, WarcRecordType.conversion):
             continue
         url = (record.headers.get("WARC-Target-URI") or "").strip("<>")
@@ -35,6 +36,28 @@ def read_warc(member: Member) -> Iterator[Outcome]:
         yield (
             {"id": record.record_id, "url": url, "text": text} if text else Rejected("no text", url)
         )
+
+
+class _Watched:
+    """Remembers how a stream ended."""
+
+    def __init__(self, member: Member) -> None:
+        self._stream, self.end = member.stream, b""
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._stream.read(size)
+        self.end = (self.end + data[-4:])[-4:]
+        return data
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+
+def _records(member: Member) -> Iterator[WarcRecord]:
+    stream = _Watched(member)
+    yield from ArchiveIterator(cast(BinaryIO, stream), parse_http=False, stream_detect=False)
+    if stream.end != b"\r\n\r\n":  # FastWARC takes half a record for a whole one
+        raise UserError(f"{member.place} is cut short in its last record. Fetch it again.")
 
 
 def _page_text(record: WarcRecord) -> str:

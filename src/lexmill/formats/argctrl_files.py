@@ -1,4 +1,4 @@
-"""Control codes, and the files of the original Arg-CTRL code (UKPLab/controlled-argument-generation).
+"""Control codes, and the files of the original Arg-CTRL (UKPLab/controlled-argument-generation).
 
 A topic's folder holds `processed/merged.jsonl`, `final/<topic>_<stance>_<aspect>.txt` and
 `generation_data/control_codes.jsonl`.
@@ -55,7 +55,7 @@ def read_codes(files: Sequence[InputFile]) -> list[Code]:
 
 
 def select_argument_files(files: Sequence[InputFile]) -> tuple[InputFile, ...]:
-    """Of whole topic folders, one copy of the arguments: merged, else classified, else documents."""
+    """Of a topic's folder, one copy of the arguments: merged, else classified, else documents."""
     best: dict[str, int] = {}
     ranked = []
     for file in files:

@@ -93,7 +93,7 @@ def _row(record: Record, topic: str) -> Row:
 
 
 def _with_topics(files: Sequence[InputFile]) -> Iterator[tuple[Record, str]]:
-    """Each record with its topic. Webis keeps topics in a second file, UKPConvArg1 in file names."""
+    """Each record with its topic. Webis has topics in a second file, UKPConvArg1 in file names."""
     records = [record for file in files for record in read_records(file, (*TEXT, "long_query"))]
     names = {r.text("topic_id"): r.text("long_query") for r in records if "long_query" in r.fields}
     for record in records:

@@ -1,4 +1,4 @@
-"""CoNLL-style files: a token on each line, its tag in the last column, a blank line between sentences."""
+"""CoNLL files: a token on each line, its tag last, and a blank line between sentences."""
 
 import itertools
 from collections.abc import Iterator

@@ -51,7 +51,7 @@ class Predictor(Loaded):
 
     def matrix(self, texts: Sequence[str], pairs: Sequence[str] | None = None) -> Array:
         """The results for texts as one array. There must be at least one."""
-        partners = pairs or [None] * len(texts)
+        partners: Sequence[str | None] = pairs or [None] * len(texts)
         return np.stack(
             self([{"text": t, "pair": p} for t, p in zip(texts, partners, strict=True)])
         )

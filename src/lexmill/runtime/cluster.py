@@ -1,4 +1,4 @@
-"""The connection to Ray: the running cluster inside a job or at `RAY_ADDRESS`, else an embedded one.
+"""The connection to Ray: the cluster of the job or at `RAY_ADDRESS`, else an embedded one.
 
 Ray starts only when a step asks for it. The embedded Ray contacts nothing outside the machine and
 listens on loopback alone.
@@ -25,8 +25,7 @@ RayUse = Literal["auto", "always", "never"]
 USER_HOME = "LEXMILL_USER_HOME"
 HEAD_FOLDER = "LEXMILL_HEAD_FOLDER"
 
-LOOPBACK_ONLY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
+_LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node then takes 127.0.0.1 as its address
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -124,6 +123,14 @@ def durable(out: str) -> str:
     return os.path.join(os.environ[HEAD_FOLDER], os.path.relpath(path))
 
 
+def node_environment(*, loopback_only: bool) -> dict[str, str]:
+    """What every node that Lexmill starts runs with."""
+    # A job's `python` must be ours, and the virtual environment may not be active.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    common = {"PATH": path, "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"}
+    return common | (_LOOPBACK_ONLY if loopback_only else {})
+
+
 @contextmanager
 def private_home() -> Iterator[Path]:
     """A home folder in which a Ray head learns that it is on no cloud.
@@ -148,7 +155,7 @@ def _has_cluster() -> bool:
 def _is_initialised() -> bool:
     import ray
 
-    return ray.is_initialized()
+    return bool(ray.is_initialized())
 
 
 @contextmanager
@@ -165,38 +172,63 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Drops what Ray's C++ side prints while it starts. A failure still raises."""
+    with ExitStack() as undo, open(os.devnull, "w") as nowhere:
+        for descriptor in (1, 2):
+            undo.callback(os.close, saved := os.dup(descriptor))
+            undo.callback(os.dup2, saved, descriptor)
+            os.dup2(nowhere.fileno(), descriptor)
+        yield
+
+
 def _connect(cleanup: ExitStack) -> None:
     quiet = {name: os.environ.get(name, value) for name, value in QUIET_LIBRARIES.items()}
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if not _has_cluster():
-        _start_embedded(cleanup, quiet, options)
-    elif not _is_initialised():
-        import ray
-
-        home = {"HOME": os.environ[USER_HOME]} if USER_HOME in os.environ else {}
-        cleanup.callback(ray.shutdown)
-        with _environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
-            ray.init(runtime_env={"env_vars": quiet | home}, **options)
+    log.info(
+        "  %s", "joining the Ray cluster" if _has_cluster() else "starting Ray on this machine"
+    )
+    # Ray's C++ side writes mere warnings as errors, straight to the terminal.
+    level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    with _environment(level), _muted():
+        if not _has_cluster():
+            _start_embedded(cleanup, quiet, options)
+        elif not _is_initialised():
+            _join(cleanup, quiet, options)
     _quieten_ray_data()
 
 
+def _join(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
+    import ray
+
+    address = os.environ["RAY_ADDRESS"]
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS={storage.redact(address)} is an address to submit jobs to. Use "
+            "`ray job submit`, set the head's HOST:PORT, or unset it to run on this machine."
+        )
+    home = {"HOME": os.environ[USER_HOME]} if USER_HOME in os.environ else {}
+    cleanup.callback(ray.shutdown)
+    with _environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
+        try:
+            ray.init(runtime_env={"env_vars": quiet | home}, **options)
+        except ConnectionError as error:
+            raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
+
+
 def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
-    log.info("  starting Ray on this machine")
     home = cleanup.enter_context(private_home())
     token = home / "auth_token"
     token.write_text(os.urandom(32).hex())
-    # DeepSpeed looks for ninja on the PATH, and the virtual environment may not be active.
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    own = {"RAY_AUTH_TOKEN_PATH": str(token), "RAY_TMPDIR": str(home), "PATH": path}
-    cleanup.enter_context(_environment(LOOPBACK_ONLY | own))
+    own = {"RAY_AUTH_TOKEN_PATH": str(token), "RAY_TMPDIR": str(home)}
+    cleanup.enter_context(_environment(node_environment(loopback_only=True) | own))
 
     import ray
-    from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
 
     # Both are read once, and the program may have imported or used Ray before.
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    AuthenticationTokenLoader.instance().reset_cache()
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
     worker_environment = {"env_vars": quiet | {"HOME": str(Path.home())}}
     cleanup.callback(ray.shutdown, wait_for_processes=True)

@@ -3,6 +3,9 @@
 import logging
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -43,6 +46,17 @@ def show_progress() -> None:
         log.addHandler(_AboveBars())
     log.setLevel(logging.INFO)
     log.propagate = False
+
+
+@contextmanager
+def announced_if_slow(line: str) -> Iterator[None]:
+    timer = threading.Timer(2, log.info, ["%s", line])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def bar(name: str, total: int, unit: str, done: int = 0) -> "tqdm[Any]":

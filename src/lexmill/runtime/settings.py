@@ -64,7 +64,7 @@ def override(settings: T, changes: Mapping[str, Any]) -> T:
 
 def flatten(settings: Any) -> dict[str, Any]:
     """Every dotted key with its value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
         if dataclasses.is_dataclass(value):

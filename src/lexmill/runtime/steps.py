@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.progress import log
+from lexmill.runtime.progress import announced_if_slow, log
 
 FORMAT = 1
 MANIFEST = "_manifest.json"
@@ -106,9 +106,9 @@ class Plan:
             if planned.is_done():
                 log.info("%s: cached%s", label, _summary(planned.facts()))
                 continue
-            log.info("%s ...", label)
             started = time.perf_counter()
-            facts = work()
+            with announced_if_slow(f"{label} ..."):
+                facts = work()
             seconds = round(time.perf_counter() - started, 2)
             for name in storage.names_in(planned.folder):
                 if name.endswith(".draft"):  # left by a killed writer

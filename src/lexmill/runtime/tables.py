@@ -65,20 +65,22 @@ def write_shard(uri: str, schema: pa.Schema, outcomes: Iterable[Outcome]) -> Non
     """Streams rows into a shard, and counts the rejected ones."""
     tally = Tally()
     rows: list[Row] = []
-    with storage.write_atomically(uri) as stream:
-        with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-            for outcome in outcomes:
-                if isinstance(outcome, Rejected):
-                    tally.reject(outcome.reason, 1, [outcome.sample])
-                    continue
-                tally.kept += 1
-                rows.append(outcome)
-                if len(rows) == GROUP_ROWS:
-                    writer.write_table(pa.Table.from_pylist(rows, schema))
-                    rows.clear()
-            if rows:
+    with (
+        storage.write_atomically(uri) as stream,
+        pq.ParquetWriter(stream, schema, compression="zstd") as writer,
+    ):
+        for outcome in outcomes:
+            if isinstance(outcome, Rejected):
+                tally.reject(outcome.reason, 1, [outcome.sample])
+                continue
+            tally.kept += 1
+            rows.append(outcome)
+            if len(rows) == GROUP_ROWS:
                 writer.write_table(pa.Table.from_pylist(rows, schema))
-            writer.add_key_value_metadata({_TALLY_KEY: json.dumps(tally.facts())})
+                rows.clear()
+        if rows:
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+        writer.add_key_value_metadata({_TALLY_KEY: json.dumps(tally.facts())})
 
 
 def summarise(table: Step, shards: int) -> Facts:

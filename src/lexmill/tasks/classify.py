@@ -34,7 +34,7 @@ class Classify(TrainableTask, PredictingTask):
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         for example in text_windows(self.tokenizer, rows, self.max_length):
-            label = rows[example["row"]].get("label")
+            label = rows[example["row"]].get("label") if self.labels else None
             yield example | {"label": 0 if label is None else self.target(label)}
 
     def target(self, label: str) -> float:

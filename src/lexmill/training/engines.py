@@ -5,7 +5,6 @@ wrote loads in the other, on any number of workers.
 """
 
 import logging
-import shutil
 from typing import Any
 
 import torch
@@ -145,8 +144,9 @@ def _import_deepspeed() -> Any:
     import deepspeed
 
     deepspeed.utils.logger.setLevel(logging.ERROR)
-    if not shutil.which("c++"):  # then gloo serves, in place of an operator compiled on first use
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # On a CPU, DeepSpeed would compile an operator on first use: that takes half a minute, needs a
+    # compiler, and if killed leaves a lock on which every later run waits. Gloo serves instead.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     return deepspeed
 
 

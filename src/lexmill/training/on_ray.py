@@ -27,11 +27,11 @@ RESTARTS = 3
 _PATIENCE = timedelta(minutes=30)
 
 
-class _SharedGpus(Backend):
+class _SharedGpus(Backend):  # type: ignore[misc]
     share_cuda_visible_devices = True
 
 
-class _OwnRendezvous(BackendConfig):
+class _OwnRendezvous(BackendConfig):  # type: ignore[misc]
     """Ray's torch backend lets torch listen on every interface, so `_join` replaces it."""
 
     @property
@@ -125,6 +125,6 @@ def _join() -> None:
         MASTER_ADDR=host,
         MASTER_PORT=str(port),
     )
-    store = dist.TCPStore(host, port, ranks, is_master=rank == 0, **options)
+    store = dist.TCPStore(host, port, ranks, is_master=rank == 0, **options)  # type: ignore[attr-defined]
     backend = "nccl" if on_gpu else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=ranks, timeout=_PATIENCE)

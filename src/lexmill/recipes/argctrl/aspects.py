@@ -22,13 +22,15 @@ _TOKEN = re.compile(r"\w+(?:['’-]\w+)*|\S")
 # Words that arguments on any subject are phrased with. They never carry the reason.
 _VAGUE = frozenset(
     stems(
-        "according actually allow america american argue argument bad believe better big case "
-        "cause come country current day especially example fact far feel find found getting going "
-        "good great help high higher important increase instead issue kind know large lead let like "
-        "likely little long look lot low lower make matter mean need new number people percent "
-        "person point problem probably public question raise reason reduce report result said say "
-        "show simply small state study sure system take tell thing think time today try united use "
-        "want way world year"
+        """
+        according actually allow america american argue argument bad believe better big case cause
+        come country current day especially example fact far feel find found getting going good
+        great help high higher important increase instead issue kind know large lead let like
+        likely little long look lot low lower make matter mean need new number people percent person
+        point problem probably public question raise reason reduce report result said say show
+        simply small state study sure system take tell thing think time today try united use want
+        way world year
+        """
     )
 )
 

@@ -24,7 +24,7 @@ TRAINING_TEXT = "training_text.npy"
 
 @dataclass(frozen=True)
 class Bundle:
-    """All that an arguer needs. `index` is a folder with the codes and the training text's hashes."""
+    """All that an arguer needs. `index` holds the codes and the training text's hashes."""
 
     model: Model
     index: Step | str

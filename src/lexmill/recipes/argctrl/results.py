@@ -55,7 +55,7 @@ def collect_results(steps: Steps, bundle: Bundle) -> Results:
         Figures(
             "Generated arguments",
             {text: f"{metrics[name]:.0%}" for name, text in _HEADLINES.items() if name in metrics},
-            f"For {metrics['codes_evaluated']:,} codes drawn from the {metrics['codes']:,} trained.",
+            f"For {metrics['codes_evaluated']:,} of the {metrics['codes']:,} trained codes.",
         ),
         _funnel(steps),
         _topics(steps["codes"]),
@@ -68,7 +68,7 @@ def collect_results(steps: Steps, bundle: Bundle) -> Results:
             [[one["text"], *reply] for one in counters for reply in one["replies"]],
         ),
     ]
-    model = {source: "" for source in (steps["index"].path("files"), steps["card"].path("files"))}
+    model = dict.fromkeys((steps["index"].path("files"), steps["card"].path("files")), "")
     folders = {
         "model": {bundle.model.location: "", **bundle.labeller_folders(), **model},
         "training_data": {steps["original-files"].path("files"): "lexmill"},
@@ -86,7 +86,9 @@ def _metrics(steps: Steps) -> dict[str, float]:
         "train_loss": training["curve"][-1]["loss"],
         "train_tokens_per_second": training["tokens"] / training["train_seconds"],
     }
-    return metrics | {"dev_loss": point["loss"] for point in training["dev_curve"][-1:]}
+    if training["dev_curve"]:
+        metrics["dev_loss"] = training["dev_curve"][-1]["loss"]
+    return metrics
 
 
 def _funnel(steps: Steps) -> Funnel:

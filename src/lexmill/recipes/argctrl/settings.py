@@ -1,7 +1,6 @@
 """Arg-CTRL's settings. The defaults are the paper's; the presets scale them down."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from lexmill.inference.decoding import Decoding
 from lexmill.runtime.cluster import RayUse

@@ -1,6 +1,6 @@
 """The labellers that are trained where there is labelled data, and their scores."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -64,7 +64,7 @@ def plan_labeller(
 
 @step(version=1)
 def read_labelled(
-    here: Step, kind: Kind, inputs: Sequence[InputFile], held: dict[str, Sequence[str]], seed: int
+    here: Step, kind: Kind, inputs: Sequence[InputFile], held: Mapping[str, Sequence[str]], seed: int
 ) -> Facts:
     """Splits by topic if `held` names any, else by the data's own column, else 70:10:20."""
     outcomes = list(_read(kind, inputs))
@@ -98,7 +98,7 @@ def examples(here: Step, kind: Kind, labelled: Step, split: str) -> Facts:
 
 @step(version=1)
 def score_labeller(here: Step, kind: Kind, model: Model, labelled: Step, top: int) -> Facts:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for split, prefix in (("dev", f"{kind}_dev"), ("test", kind)):
         if rows := _split(labelled, split):
             scores = _score(kind, model, rows, top)

@@ -1,0 +1,120 @@
+import json
+import os
+import string
+
+import pytest
+from hypothesis import settings
+
+from lexmill.runtime.progress import QUIET_LIBRARIES
+
+os.environ.update(QUIET_LIBRARIES, AWS_EC2_METADATA_DISABLED="true")
+os.environ.pop("RAY_ADDRESS", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def save(folder, model_class, config, tokenizer):
+    import torch
+
+    torch.manual_seed(0)
+    model_class(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def make_gpt(tmp_path_factory):
+    """Small GPT-2 models with random weights, on a vocabulary learnt from the sample."""
+    import transformers
+    from support import sample_sentences
+
+    tokenizer = transformers.GPT2Tokenizer().train_new_from_iterator(sample_sentences(), 1500)
+
+    def make(dropout):
+        drops = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], dropout)
+        ends = dict.fromkeys(["bos_token_id", "eos_token_id"], tokenizer.eos_token_id)
+        config = transformers.GPT2Config(
+            vocab_size=len(tokenizer),
+            n_positions=256,
+            n_embd=48,
+            n_layer=2,
+            n_head=2,
+            **drops,
+            **ends,
+        )
+        return save(tmp_path_factory.mktemp("gpt"), transformers.GPT2LMHeadModel, config, tokenizer)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def gpt(make_gpt):
+    return make_gpt(dropout=0.0)
+
+
+@pytest.fixture(scope="session")
+def gpt_with_dropout(make_gpt):
+    return make_gpt(dropout=0.1)
+
+
+@pytest.fixture(scope="session")
+def ctrl(tmp_path_factory):
+    """CTRL's architecture and tokenizer, which has no padding token and no end token."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("ctrl")
+    letters = [c + end for c in string.printable[:94] for end in ("", "@@")]
+    vocabulary = {token: index for index, token in enumerate([*letters, "<unk>"])}
+    (folder / "vocab.json").write_text(json.dumps(vocabulary))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    tokenizer = transformers.CTRLTokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
+    config = transformers.CTRLConfig(
+        vocab_size=len(vocabulary), n_positions=256, n_embd=32, dff=64, n_layer=2, n_head=2
+    )
+    return save(folder, transformers.CTRLLMHeadModel, config, tokenizer)
+
+
+@pytest.fixture(scope="session")
+def make_bert(tmp_path_factory):
+    """Small BERT models with random weights and the labels of an NLI model."""
+    import transformers
+    from support import sample_sentences
+
+    tokenizer = transformers.BertTokenizer().train_new_from_iterator(sample_sentences(), 1500)
+    config = transformers.BertConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        initializer_range=0.2,
+        id2label=dict(enumerate(["contradiction", "entailment", "neutral"])),
+    )
+    model_class = transformers.BertForSequenceClassification
+    return lambda: save(tmp_path_factory.mktemp("bert"), model_class, config, tokenizer)
+
+
+@pytest.fixture(scope="session")
+def bert(make_bert):
+    return make_bert()
+
+
+@pytest.fixture(scope="session")
+def toy(gpt_with_dropout, bert):
+    """Settings that run all of argctrl in seconds, on models that need no download."""
+    return {
+        "preset": "tiny",
+        "model": gpt_with_dropout,
+        "topics": "nuclear energy,school uniforms",
+        "label.nli": bert,
+        "label.embedder": bert,
+        "label.margin": "0",
+        "label.precision": "fp32",
+        "documents.min_arguments": "2",
+        "documents.quota": "100",
+        "train.precision": "fp32",
+        "train.learning_rate": "0.01",
+        "train.epochs": "2",
+        "generate.precision": "fp32",
+        "evaluate.judge": "",
+    }

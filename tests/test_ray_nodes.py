@@ -1,0 +1,153 @@
+"""The embedded Ray and the head of cluster/start.sh: private, on loopback, and gone afterwards."""
+
+import ipaddress
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from support import LEXMILL, ROOT, as_words, isolation, started, wait_for
+
+BIN = Path(sys.executable).parent
+
+
+@pytest.fixture
+def watched(tmp_path):
+    """An environment in which Python refuses outside contact, and the log of its attempts."""
+    log = tmp_path / "contacts"
+    (tmp_path / "home").mkdir()
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # Ray's socket paths have a limit
+        environment = {
+            "PYTHONPATH": str(ROOT / "tests/no_contact"),
+            "NO_CONTACT_LOG": str(log),
+            "HOME": str(tmp_path / "home"),
+            "RAY_TMPDIR": short,
+        }
+        yield os.environ | environment, log
+
+
+def refusals(log):
+    return [line for line in log.read_text().splitlines() if line.startswith("refused")]
+
+
+def listening(processes):
+    """The addresses on which any of the processes listens, read from their own network's tables."""
+    found = set()
+    for process in processes:
+        with suppress(OSError):
+            sockets = {os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()}
+            for table in ("tcp", "tcp6"):
+                for line in Path(f"/proc/{process.pid}/net/{table}").read_text().splitlines()[1:]:
+                    _, local, _, state, *_, inode = line.split()[:10]
+                    if state == "0A" and f"socket:[{inode}]" in sockets:
+                        packed = bytes.fromhex(local.partition(":")[0])
+                        words = (packed[n : n + 4][::-1] for n in range(0, len(packed), 4))
+                        address = ipaddress.ip_address(b"".join(words))
+                        found.add(str(getattr(address, "ipv4_mapped", None) or address))
+    return found
+
+
+def test_the_watcher_refuses_and_records(watched):
+    environment, log = watched
+    event = "import sys; sys.audit('socket.connect', None, ('192.0.2.1', 80))"  # no socket is made
+    assert subprocess.run(
+        [sys.executable, "-c", event], env=environment, capture_output=True
+    ).returncode
+    assert len(refusals(log)) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_embedded_ray_stays_on_loopback_and_ends_at_ctrl_c(watched, toy, tmp_path):
+    environment, log = watched
+    out = tmp_path / "out"
+    settings = toy | {
+        "ray": "always",
+        "train.workers": 2,
+        "train.checkpoint_steps": 5,
+        "train.epochs": 999,
+    }
+    run = [*isolation(), *LEXMILL, "run", "argctrl", *as_words(settings), "--out", out]
+    homes = set(Path("/tmp").glob("lexmill-*"))
+    with started(run, tmp_path / "log", env=environment) as job:
+        job.until(lambda: list(out.glob("steps/train-*/checkpoints/*/state.json")))
+        assert listening([psutil.Process(job.process.pid), *job.alive()]) == {"127.0.0.1"}
+        os.killpg(job.process.pid, signal.SIGINT)  # as a terminal does
+        assert job.process.wait(60) == 130
+        wait_for(lambda: not job.alive(), seconds=10)
+        assert job.output.endswith("Stopped. The same command resumes the work.\n")
+        assert "Traceback" not in job.output
+    assert "dashboard.py" in log.read_text()  # the process that would ask for the cloud's metadata
+    assert refusals(log) == []
+    assert set(Path("/tmp").glob("lexmill-*")) <= homes
+
+
+@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
+def test_no_process_outlives_a_run(watched, tmp_path, ending):
+    program = f"""
+import os, sys, time
+import ray  # imported early, as a user's program might
+from lexmill.runtime import cluster
+with cluster.session("always"):
+    cluster.wanted(large=True)
+    print("node", ray.util.get_node_ip_address(), flush=True)
+    time.sleep(0.5)
+    {ending}
+"""
+    with started(
+        [*isolation(), sys.executable, "-c", program], tmp_path / "log", env=watched[0]
+    ) as job:
+        job.until(lambda: job.process.poll() is not None)
+        assert "node 127.0.0.1" in job.output
+        assert len(job.family) > 3
+        wait_for(lambda: not job.alive(), seconds=15)
+    assert refusals(watched[1]) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_jobs_are_submitted_to_a_real_head(watched, toy, tmp_path):
+    environment, log = watched
+    checkout = tmp_path / "checkout"
+    shutil.copytree(ROOT / "jobs", checkout / "jobs")
+    shutil.copytree(ROOT / "src/lexmill/recipes/argctrl/sample", checkout / "dumps")
+    (checkout / ".gitignore").write_text("runs/\n")
+    start = [*isolation(), ROOT / "cluster/start.sh", "head"]
+    options = {"env": environment | {"PYTHON": sys.executable}, "cwd": checkout}
+    with started(start, tmp_path / "log", **options) as head:
+        head.until(lambda: "Ray runtime started" in head.output)
+        assert listening(head.alive()) == {"127.0.0.1"}
+        beside = ["nsenter", f"--net=/proc/{head.process.pid}/ns/net"] if isolation() else []
+        # Ray's own client works out this machine's address unless told not to.
+        options["env"] |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+        def submit(*words):
+            submission = [*beside, BIN / "ray", "job", "submit", *words]
+            return subprocess.run(
+                submission, capture_output=True, text=True, timeout=400, **options
+            )
+
+        done = submit("jobs/argctrl.py", *as_words(toy))
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "joining the Ray cluster" in done.stdout
+        assert json.loads((checkout / "runs/argctrl/metrics.json").read_text())["codes"] > 0
+
+        # The uploaded folder is thrown away, so the result must land beside the head.
+        words = [*as_words(toy), "data.train=dumps", "ray=never", "--out", "runs/uploaded"]
+        done = submit("--working-dir", ".", "--", "python", "jobs/argctrl.py", *words)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert (checkout / "runs/uploaded/model/model.safetensors").exists()
+
+        failed = submit("jobs/argctrl.py", "train.epoch=1")
+        assert (failed.returncode, "Did you mean" in failed.stdout) == (1, True)
+        head.look()
+        head.process.terminate()
+        head.process.wait(60)
+        wait_for(lambda: not head.alive(), seconds=15)
+    assert refusals(log) == []
+    assert not list(Path(environment["RAY_TMPDIR"]).rglob("ray_current_cluster"))

@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import write
+
+from lexmill.recipes.argctrl import RECIPE
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.settings import as_typed, parse_assignments, read_config
+
+
+def test_values_take_their_fields_types():
+    words = ["train.epochs=3", "train.learning_rate=1e-4", "topics=a b, 007", "model=007"]
+    words += ["train.zero=2", "evaluate.no_aspects=Yes", "synonyms.a b=x,y", "RAY=Never"]
+    chosen = RECIPE.settings(parse_assignments(words))
+    assert (chosen.train.epochs, chosen.train.learning_rate, chosen.train.zero) == (3, 1e-4, 2)
+    assert (chosen.topics, chosen.model, chosen.ray) == (("a b", "007"), "007", "never")
+    assert chosen.evaluate.no_aspects is True
+    assert chosen.synonyms == {"a b": ("x", "y")}
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("train.epoch=3", "Did you mean 'train.epochs'"),
+        ("workers=2", "train.workers"),
+        ("train=2", "Unknown setting 'train'"),
+        ("seed.x=2", "Unknown setting 'seed.x'"),
+        ("train.epochs=many", "train.epochs=many is not allowed"),
+        ("train.epochs=0", ">= 1"),
+        ("train.learning_rate=nan", "not allowed"),
+        ("train.zero=4", "Choose from: 0, 1, 2, 3"),
+        ("preset=smal", "Did you mean 'small'"),
+        ("epochs", "Expected key=value"),
+    ],
+)
+def test_a_mistake_names_its_remedy(word, message):
+    with pytest.raises(UserError, match=message):
+        RECIPE.settings(parse_assignments([word]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_file_equals_the_command_line(tmp_path, encoding):
+    text = "preset: tiny\r\ntopics: [no, café culture]\r\ntrain:\r\n\tepochs: 4\r\n"
+    file = write(tmp_path / "c.yaml", text.encode(encoding))
+    typed = {"preset": "tiny", "topics": "no,café culture", "train.epochs": "4"}
+    assert RECIPE.settings(read_config(file.uri)) == RECIPE.settings(typed)
+
+
+@pytest.mark.parametrize("preset", RECIPE.presets)
+def test_printed_settings_read_back(preset):
+    chosen = RECIPE.presets[preset]
+    assert RECIPE.settings(as_typed(chosen)) == chosen
+
+
+def test_printed_settings_hold_no_credentials():
+    chosen = RECIPE.settings({"data.train": "https://me:secret@host/a.warc?signature=secret"})
+    assert as_typed(chosen)["data.train"] == "https://host/a.warc"
+
+
+@given(st.sampled_from(sorted(as_typed(RECIPE.presets["paper"]))), st.text(max_size=8))
+def test_any_value_is_taken_or_refused_clearly(key, value):
+    try:
+        RECIPE.settings({key: value})
+    except UserError as error:
+        message = str(error)
+    else:
+        message = key
+    assert key in message
