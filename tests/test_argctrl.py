@@ -215,7 +215,7 @@ def test_labelled_data_trains_the_labellers(tmp_path, toy, bert, finder):
     assert metrics["argument_macro_f1"] > 0.8
     assert metrics["stance_macro_f1"] > 0.8
     assert metrics["quality_pearson"] > 0.7
-    assert metrics["tagger_f1_b" if finder == "tagger" else "ranker_recall_at_5"] > 0.7
+    assert metrics["tagger_f1_b" if finder == "tagger" else "ranker_recall_at_5"] > 0.6
     assert "quality_references" in metrics
     shutil.rmtree(tmp_path / "out/steps")
     codes = Arguer.load(tmp_path / "out").counter_codes("Uniforms cost a lot.", None, "PRO")

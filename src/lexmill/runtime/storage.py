@@ -23,6 +23,7 @@ from typing import IO, Any, cast
 import charset_normalizer
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+from isal import igzip, isal_zlib
 
 from lexmill.runtime.errors import UserError
 
@@ -34,7 +35,7 @@ else:
 SAMPLE_BYTES = 4 << 20
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": gzip.open,
+    rb"\x1f\x8b": igzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
     # Reddit's dumps declare a window of 2 GiB, which zstd refuses by default.
@@ -42,7 +43,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
         stream, options={zstd.DecompressionParameter.window_log_max: 31}
     ),
 }
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstd.ZstdError)
+_DAMAGE = (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstd.ZstdError)
 
 
 @dataclass(frozen=True)

@@ -28,13 +28,24 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rejected:
-    """A row that was read and not kept."""
+    """Rows that were read and not kept, and the text of one of them."""
 
     reason: str
     sample: str = ""
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Aside:
+    """Rows for a second table, which lies in the folder `_NAME` inside the first."""
+
+    name: str
+    rows: pa.Table
 
 
 Outcome = Row | Rejected
+Output = Outcome | Aside | pa.Table
+"""What a shard is written from. Many rows at once come as an Arrow table."""
 
 
 @dataclass
@@ -61,26 +72,43 @@ def shard_name(index: int) -> str:
     return f"part-{index:06d}.parquet"
 
 
-def write_shard(uri: str, schema: pa.Schema, outcomes: Iterable[Outcome]) -> None:
+def write_shard(uri: str, schema: pa.Schema, outputs: Iterable[Output]) -> None:
     """Streams rows into a shard, and counts the rejected ones."""
     tally = Tally()
-    rows: list[Row] = []
+    folder, _, name = uri.rpartition("/")
     with (
         storage.write_atomically(uri) as stream,
-        pq.ParquetWriter(stream, schema, compression="zstd") as writer,
+        pq.ParquetWriter(stream, schema, **_parquet_options(schema)) as writer,
     ):
-        for outcome in outcomes:
-            if isinstance(outcome, Rejected):
-                tally.reject(outcome.reason, 1, [outcome.sample])
-                continue
-            tally.kept += 1
-            rows.append(outcome)
-            if len(rows) == GROUP_ROWS:
-                writer.write_table(pa.Table.from_pylist(rows, schema))
-                rows.clear()
-        if rows:
-            writer.write_table(pa.Table.from_pylist(rows, schema))
+        for output in _gathered(outputs, schema):
+            if isinstance(output, Rejected):
+                tally.reject(output.reason, output.count, [output.sample])
+            elif isinstance(output, Aside):  # before the shard, so that a shard implies its aside
+                write_shard(f"{folder}/_{output.name}/{name}", output.rows.schema, [output.rows])
+            elif len(output):
+                tally.kept += len(output)
+                writer.write_table(output.select(schema.names).cast(schema))
         writer.add_key_value_metadata({_TALLY_KEY: json.dumps(tally.facts())})
+
+
+def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
+    # Dictionaries and statistics of running text cost time and save nothing.
+    short = [name for name in schema.names if name not in ("id", "text", "src", "tgt", "url")]
+    return {"compression": "zstd", "use_dictionary": short, "write_statistics": short}
+
+
+def _gathered(outputs: Iterable[Output], schema: pa.Schema) -> Iterator[Any]:
+    """`outputs`, with single rows gathered into Arrow tables."""
+    rows: list[Row] = []
+    for output in outputs:
+        if isinstance(output, dict):
+            rows.append(output)
+        if rows and (len(rows) == GROUP_ROWS or isinstance(output, pa.Table)):
+            yield pa.Table.from_pylist(rows, schema)
+            rows = []
+        if not isinstance(output, dict):
+            yield output
+    yield pa.Table.from_pylist(rows, schema)
 
 
 def summarise(table: Step, shards: int) -> Facts:

@@ -95,7 +95,10 @@ def score_text(
         if thesaurus:
             hits = (has_aspect(row["text"], row["aspect"], synonyms) for row in own)
             metrics[f"aspect_presence_with_synonyms{suffix}"] = fmean(hits)
-    scorers: dict[str, Callable[..., float]] = {"meteor": partial(meteor, stem=stem, synonyms=synonyms), "rouge_l": rouge_l}
+    scorers: dict[str, Callable[..., float]] = {
+        "meteor": partial(meteor, stem=stem, synonyms=synonyms),
+        "rouge_l": rouge_l,
+    }
     systems: dict[str, Iterable[Row]] = {**rows, "_retrieval": tables.read_rows(grouped)}
     for suffix, written in systems.items() if compared else ():
         texts = _by_code(written, only=asked)

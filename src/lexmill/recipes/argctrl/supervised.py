@@ -64,7 +64,11 @@ def plan_labeller(
 
 @step(version=1)
 def read_labelled(
-    here: Step, kind: Kind, inputs: Sequence[InputFile], held: Mapping[str, Sequence[str]], seed: int
+    here: Step,
+    kind: Kind,
+    inputs: Sequence[InputFile],
+    held: Mapping[str, Sequence[str]],
+    seed: int,
 ) -> Facts:
     """Splits by topic if `held` names any, else by the data's own column, else 70:10:20."""
     outcomes = list(_read(kind, inputs))
