@@ -23,9 +23,7 @@ settings = {
     "data.train": ",".join(str(data / name) for name in corpora),
     "data.text_column": 3,  # ProCon's table has no header
     "quality.data": data / "argctrl/quality/UKPConvArg1-Ranking-CSV.tar.gz",
-    "documents.min_arguments": 5,
-    "documents.max_arguments": 20,
-    "documents.quota": 300,
+    "documents.min_arguments": 3,
     "train.epochs": 1,
     "train.batch_size": 32,
     "train.learning_rate": 3e-4,

@@ -243,7 +243,7 @@ def test_a_mistake_exits_with_2_before_training(capsys, tmp_path, toy, words, me
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path, toy):
     write(tmp_path / "model/mine.txt", "precious")
-    with pytest.raises(UserError, match="no Lexmill run"):
+    with pytest.raises(UserError, match="did not write"):
         lexmill.run("argctrl", toy, out=tmp_path)
     assert [path.name for path in tmp_path.rglob("*")] == ["model", "mine.txt"]
 

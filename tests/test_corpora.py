@@ -3,22 +3,39 @@ import runpy
 import time
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, ROOT, needs_data, write
 
-from lexmill.corpora.documents import read_documents
-from lexmill.corpora.reddit import clean_markdown
-from lexmill.runtime import storage
+from lexmill.corpora import documents
+from lexmill.corpora.markdown import clean_markdown
+from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Rejected
 
 SAMPLE = ROOT / "src/lexmill/recipes/argctrl/sample"
 
 
+def read(file, column=""):
+    """The rows of a file, and the counts of what was rejected."""
+    reader, rows, rejected = documents.reader([file], column), [], Counter()
+    outputs = (output for block in reader.cut((file,)) for output in reader.parse(block))
+    for output in tables.gathered(outputs, reader.schema):
+        if isinstance(output, Rejected):
+            rejected[output.reason] += output.count
+        else:
+            rows += tables.conform(output, reader.schema).to_pylist()
+    return rows, rejected
+
+
 def texts(file, column=""):
-    return [row["text"] for row in read_documents(file, column) if not isinstance(row, Rejected)]
+    return [row["text"] for row in read(file, column)[0]]
+
+
+def cleaned(*posts):
+    return clean_markdown(pa.array(posts, pa.string())).to_pylist()
 
 
 def test_the_bundled_dumps_are_those_of_the_examples(tmp_path):
@@ -42,22 +59,48 @@ def test_a_cut_warc_is_named(tmp_path, cut):
 
 @needs_data
 @pytest.mark.parametrize(
-    ("name", "read", "gone"),
+    ("name", "records", "pages"),
     [
-        ("commoncrawl/CC-MAIN-2020-34-head.warc.gz", 12, 0),
-        ("commoncrawl/CC-MAIN-2026-12-head.warc.wet.gz", 244, 0),
-        ("commoncrawl/other-wget.warc.gz", 22, 0),
+        ("whirlwind.warc.gz", 4, 1),
+        ("whirlwind.warc.wet.gz", 2, 1),
+        ("whirlwind.warc.wat.gz", 2, 0),
+        ("CC-MAIN-2014-35-head.warc.wat", 9, 2),
+        ("CC-MAIN-2020-34-head.warc.gz", 38, 12),
+        ("CC-MAIN-2026-12-head.warc.wet.gz", 245, 244),
+        ("other-wget.warc.gz", 48, 22),
+        ("other-gzip-body.warc.gz", 6, 1),
+    ],
+)
+def test_real_crawls_have_their_known_counts(name, records, pages):
+    rows, rejected = read(storage.one_file(f"{DATA}/corpora/commoncrawl/{name}"))
+    assert (len(rows) + rejected.total(), len(rows) + rejected["no text"]) == (records, pages)
+    assert all(row["url"].startswith("http") for row in rows)
+    assert ".wet" in name or not any("\ufffd" in row["text"] for row in rows)
+    assert ".wat" not in name or all(row["outlinks"] for row in rows)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "count", "gone"),
+    [
         ("reddit/RC_2005-12.zst", 1075, 120),
+        ("reddit/RC_2006-01.zst", 3666, 528),
         ("reddit/RC_2006-02.bz2", 9095, 1480),
+        ("reddit/RS_2006-02.bz2", 427, 0),
+        ("reddit/RS_2019-10-AskWomen.zst", 8271, 0),
+        ("reddit/RC_2015-01-head.ndjson", 40, 6),
         ("reddit/comments-mixed-years.ndjson", 27, 4),
         ("reddit/submissions-mixed-years.ndjson", 31, 0),
+        ("debate/cmv-threads.tar.bz2", 9037, None),
         ("debate/procon.tsv.gz", 6094, 0),
     ],
 )
-def test_real_dumps_have_their_known_counts(name, read, gone):
-    rows = list(read_documents(storage.one_file(f"{DATA}/corpora/{name}"), "3"))
-    reasons = Counter(row.reason for row in rows if isinstance(row, Rejected))
-    assert (len(rows), reasons["deleted or removed"]) == (read, gone)
+def test_real_dumps_have_their_known_counts(name, count, gone):
+    rows, rejected = read(storage.one_file(f"{DATA}/corpora/{name}"), "3")
+    assert len(rows) + rejected.total() == count
+    assert gone in (None, rejected["deleted or removed"])
+    assert set(rejected) <= {"deleted or removed", "no text"}
+    assert "reddit" not in name or all(row["created"] and row["thread_id"] for row in rows)
 
 
 @needs_data
@@ -80,28 +123,38 @@ def test_encoded_bodies_are_decoded(name, phrase):
     ],
 )
 def test_markdown_leaves_the_authors_words(markdown, text):
-    assert clean_markdown(markdown) == text
+    assert cleaned("plain", markdown, "") == ["plain", text, ""]
 
 
 @given(st.text("*_[]()>`#\\ \na&;-", min_size=1, max_size=4))
 def test_markdown_takes_linear_time(unit):
     started = time.process_time()
-    assert len(clean_markdown(unit * 20_000)) <= len(unit) * 20_000
+    assert len(cleaned(unit * 20_000)[0]) <= len(unit) * 20_000
     assert time.process_time() - started < 2
 
 
-def test_a_broken_line_of_a_dump_is_counted(tmp_path):
-    lines = (
-        '{"body": "One", "subreddit": "a", "id": "x"}\n{"body\n{"body": "Two", "subreddit": "a"}\n'
-    )
-    first, broken, last = read_documents(write(tmp_path / "RC_2020", lines))
-    assert (first["id"], broken.reason, last["id"]) == ("t1_x", "not a JSON object", "RC_2020:3")
+@given(st.lists(st.text("*_[]()>`#\\ \na&gt;-/~", max_size=12), max_size=5))
+def test_a_post_is_cleaned_the_same_in_any_company(posts):
+    assert cleaned(*posts) == [cleaned(post)[0] for post in posts]
+
+
+def test_odd_lines_of_a_dump_are_kept_and_broken_ones_counted(tmp_path):
+    lines = [
+        '{"body": "One", "subreddit": "a", "id": "x", "created_utc": "1700000000", "score": null}',
+        '{"body',
+        '\0\0{"body": "Half \\ud83d", "id": "y", "parent_id": 12, "created_utc": 1.7e9}',
+        "[1]",
+    ]
+    rows, rejected = read(write(tmp_path / "RC_2020", "\n".join([*lines, ""])))
+    assert [(row["id"], row["text"]) for row in rows] == [("t1_x", "One"), ("t1_y", "Half ?")]
+    assert rows[0]["created"] == rows[1]["created"]
+    assert rejected == {"malformed line": 2}
 
 
 def test_a_table_without_a_header_takes_a_columns_number(tmp_path):
     file = write(tmp_path / "a.tsv", "01\tQ?\tFirst, of all.\n10\tQ?\tSecond.\n")
     assert texts(file, "3") == ["First, of all.", "Second."]
-    with pytest.raises(UserError, match=r"data\.text_column"):
+    with pytest.raises(UserError, match="Set text_column"):
         texts(file)
 
 
@@ -124,6 +177,8 @@ def test_a_long_text_is_cut_without_loss(tmp_path):
     assert "\n".join(found).split("\n") == lines
 
 
-def test_the_originals_unprocessed_documents_keep_their_score(tmp_path):
-    file = write(tmp_path / "1.json", '{"sents": ["One.", "Two."], "score": 7.5}')
-    assert [(row["text"], row["score"]) for row in read_documents(file)] == [("One.\nTwo.", 7.5)]
+def test_other_fields_are_kept(tmp_path):
+    file = write(tmp_path / "1.json", '{"id": "007", "sents": ["One.", "Two."], "score": 7.5}')
+    assert read(file)[0] == [
+        {"id": "007", "text": "One.\nTwo.", "url": None, "meta": '{"score":7.5}'}
+    ]

@@ -1,7 +1,7 @@
 """Lexmill: from raw dumps to tuned models, on Ray."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lexmill.runtime.errors import UserError
@@ -9,15 +9,17 @@ from lexmill.runtime.errors import UserError
 if TYPE_CHECKING:
     from lexmill.running import Results
 
-__all__ = ["UserError", "run"]
+__all__ = ["UserError", "curate_corpus", "ingest_corpus", "run"]
+
+Path = str | os.PathLike[str]
 
 
 def run(
     recipe: str,
     settings: Mapping[str, Any] | None = None,
     *,
-    out: str | os.PathLike[str] | None = None,
-    config: str | os.PathLike[str] | None = None,
+    out: Path | None = None,
+    config: Path | None = None,
 ) -> "Results":
     """Runs or resumes a recipe, as `lexmill run` does. `settings` go before those in `config`."""
     # Imported here, so that `import lexmill` and `lexmill --help` stay instant.
@@ -27,3 +29,29 @@ def run(
     found = recipes.find(recipe)
     changes = {**(read_config(str(config)) if config else {}), **(settings or {})}
     return running.run_recipe(found, changes, str(out or f"runs/{found.name}"))
+
+
+def ingest_corpus(
+    kind: str, inputs: Path | Sequence[Path], out: Path, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Does what `lexmill ingest` does, and returns the manifest."""
+    from lexmill.corpus_commands.ingest import ingest
+
+    return ingest(kind, _listed(inputs), str(out), settings or {})
+
+
+def curate_corpus(
+    inputs: Path | Sequence[Path],
+    out: Path,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    keep: Callable[[dict[str, Any]], bool | str] | None = None,
+) -> dict[str, Any]:
+    """Does what `lexmill curate` does, and returns the manifest. `keep` is one's own filter."""
+    from lexmill.corpus_commands.curate import curate
+
+    return curate(_listed(inputs), str(out), settings or {}, keep)
+
+
+def _listed(inputs: Path | Sequence[Path]) -> list[str]:
+    return [str(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(str, inputs))

@@ -3,6 +3,8 @@
 import argparse
 import errno
 import json
+import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -51,17 +53,31 @@ def _fail(status: int, message: str) -> NoReturn:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lexmill", description=lexmill.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    settings = {"nargs": "*", "metavar": "key=value", "default": []}
 
     run = commands.add_parser("run", help="run or resume a recipe; alone, list the recipes")
     run.set_defaults(command=_run)
     run.add_argument("recipe", nargs="?")
-    run.add_argument("settings", **settings)  # type: ignore[arg-type]
+    run.add_argument("settings", nargs="*", metavar="key=value")
     run.add_argument(
         "--config", metavar="FILE", help="settings in YAML; key=value goes before them"
     )
     run.add_argument("--out", metavar="URI", help="the run's folder (default: runs/RECIPE)")
     run.add_argument("--show", action="store_true", help="print the settings and run nothing")
+
+    ingest = commands.add_parser("ingest", help="read a corpus's dumps into a table")
+    ingest.add_argument("kind", help="commoncrawl, reddit, wikipedia, wikidata or opus")
+    curate = commands.add_parser("curate", help="filter, mask and deduplicate text")
+    curate.set_defaults(kind=None)
+    for command in (ingest, curate):
+        command.set_defaults(command=_make_table)
+        command.add_argument(
+            "settings",
+            nargs="+",
+            metavar="INPUT | key=value",
+            help="paths, globs or URLs; settings",
+        )
+        command.add_argument("--config", metavar="FILE", help="settings in YAML")
+        command.add_argument("--out", metavar="URI", required=True, help="the table's folder")
 
     generate = commands.add_parser("generate", help="write arguments or counter-arguments")
     generate.set_defaults(command=_generate)
@@ -103,6 +119,25 @@ def _run(arguments: argparse.Namespace) -> None:
     out = arguments.out or f"runs/{recipe.name}"
     results = lexmill.run(recipe.name, changes, out=out, config=arguments.config)
     print(f"{results.summary}\n\nReport: {storage.redact(cluster.durable(out))}/report.html")
+
+
+def _make_table(arguments: argparse.Namespace) -> None:
+    from lexmill.corpus_commands.output import summary
+    from lexmill.runtime import cluster, settings, storage
+
+    words = arguments.settings
+    assignments = [w for w in words if re.match(r"[\w.]+=", w) and not os.path.exists(w)]
+    if not (inputs := [word for word in words if word not in assignments]):
+        raise UserError("Name at least one input.")
+    changes = settings.read_config(arguments.config) if arguments.config else {}
+    changes |= settings.parse_assignments(assignments)
+    if arguments.kind:
+        facts = lexmill.ingest_corpus(arguments.kind, inputs, arguments.out, changes)
+    else:
+        facts = lexmill.curate_corpus(inputs, arguments.out, changes)
+    print(
+        f"{summary(facts)}\nReport: {storage.redact(cluster.durable(arguments.out))}/_report.html"
+    )
 
 
 def _generate(arguments: argparse.Namespace) -> None:

@@ -1,17 +1,15 @@
 """Runs a recipe: its settings, its steps, and the folder that it leaves."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-import filelock
 
 from lexmill.report import manifests, page
 from lexmill.report.blocks import Block, Table
 from lexmill.runtime import cluster, settings, storage
 from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.outputs import claimed
 from lexmill.runtime.steps import Plan, read_versioned, write_versioned
 
 RECORD = "_run.json"
@@ -47,7 +45,7 @@ def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:
     chosen = recipe.settings(changes)
     plan = Plan(cluster.durable(out))
     collect = recipe.plan(chosen, plan)
-    with _claim(plan.out):
+    with claimed(plan.out, RECORD, {"folders": {}}):
         with cluster.session(chosen.ray):
             plan.run()
         results = collect()
@@ -63,33 +61,6 @@ def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:
         html = page.render(f"Lexmill: {recipe.name}", recipe.summary, blocks)
         storage.write_text(f"{plan.out}/report.html", html)
     return results
-
-
-@contextmanager
-def _claim(out: str) -> Iterator[None]:
-    """Makes sure that a run overwrites nothing but its own earlier results."""
-    shown = storage.redact(out)
-    if storage.exists(f"{out}/{RECORD}"):
-        read_versioned(f"{out}/{RECORD}")
-    elif any(not name.startswith(".") for name in storage.names_in(out)):
-        raise UserError(f"--out {shown} holds files that are no Lexmill run. Name a new folder.")
-    else:
-        try:
-            write_versioned(f"{out}/{RECORD}", {"folders": {}})
-        except OSError as error:
-            raise UserError(f"Cannot write to --out {shown}: {error.strerror or error}.") from None
-    if not storage.is_local(out):
-        yield
-        return
-    lock = filelock.FileLock(f"{out}/.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another run is writing to {shown}. Wait for it, or end it.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _publish_folders(out: str, folders: Mapping[str, Mapping[str, str]]) -> None:

@@ -5,29 +5,47 @@ from the input alone, and each becomes one shard.
 """
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-import pyarrow as pa
+import numpy as np
 
+from lexmill.formats.archives import Member
+from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
-from lexmill.runtime.tables import Output
 
 BLOCK_BYTES = 16 << 20
 MAX_RECORD_BYTES = 256 << 20
 
-Source = tuple[InputFile, ...]
-"""The files that are read together: one dump, or the two sides of a parallel corpus."""
+__all__ = ["BLOCK_BYTES", "Lines", "Reader", "Source", "cut_after", "json_lines"]
 
 
 @dataclass(frozen=True)
-class Reader:
-    schema: pa.Schema
-    cut: Callable[[Source], Iterator[Any]]
-    """Blocks that can be pickled. Raises a UserError that names a damaged file."""
-    parse: Callable[[Any], Iterable[Output]]
+class Lines:
+    """Whole lines of a file, and how many came before them."""
+
+    name: str
+    place: str
+    offset: int
+    data: bytes
+
+    def numbered(self) -> Iterator[tuple[int, bytes]]:
+        lines = enumerate(self.data.split(b"\n"), self.offset + 1)
+        return ((number, line) for number, line in lines if line and not line.isspace())
+
+
+def json_lines(member: Member) -> Iterator[Lines]:
+    offset = 0
+    for data in cut_after(member.stream, b"\n", member.place):
+        if not data.endswith(b"\n") and data.strip(b"\0 \t\r"):
+            try:
+                json.loads(data, strict=False)
+            except (ValueError, RecursionError):
+                place = f"{member.place}, line {offset + 1}"
+                raise UserError(f"{place}: the file is cut short here. Fetch it again.") from None
+        yield Lines(member.name, member.place, offset, data)
+        offset += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def cut_after(stream: io.BufferedIOBase, mark: bytes, place: str) -> Iterator[bytes]:

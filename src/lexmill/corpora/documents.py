@@ -2,64 +2,146 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
-from lexmill.corpora import reddit, warc
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lexmill.corpora import blocks, reddit, warc
+from lexmill.formats import records
 from lexmill.formats.archives import Member, open_members
-from lexmill.formats.records import Record, bounded_lines, column_key, holds_records, member_records
+from lexmill.formats.records import Record
 from lexmill.runtime import storage
+from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.storage import InputFile
-from lexmill.runtime.tables import Outcome, Rejected
+from lexmill.runtime.tables import Outcome, Output, Rejected
 
 TEXT_COLUMNS = ("text", "sents", "sentence", "sent", "argument", "premise", "body", "content")
 DOCUMENT_CHARS = 20_000
+SCHEMA = pa.schema(dict.fromkeys(["id", "text", "url", "meta"], pa.string()))
+"""Of tables and text. `meta` holds a row's other fields, as JSON."""
+
+_REMEDY = "Set text_column to the column's name, or to its number from 1."
+
+Part = tuple[Callable[[], Iterable[Output]], int]
+"""Some rows, still to be parsed, and their size in bytes."""
 
 
-def read_documents(file: InputFile, text_column: str = "") -> Iterator[Outcome]:
-    """Rows of `id`, `url` and `text`, and `score` where the source has a search score.
+def reader(files: Sequence[InputFile], text_column: str = "") -> Reader:
+    """`text_column` names a table's column, or numbers it from 1 for tables without a header.
 
-    `text_column` names a table's column, or numbers it from 1 for tables without a header.
+    The rows have the columns of every kind of input among `files`.
     """
-    with open_members(file) as members:
-        for member in members:
-            if warc.is_warc(member):
-                yield from warc.read_warc(member)
-            elif holds_records(member):
-                yield from _from_records(member, column_key(text_column))
-            else:
-                yield from _from_text(member)
-
-
-def _from_records(member: Member, column: str) -> Iterator[Outcome]:
-    names = (column, *TEXT_COLUMNS) if column else TEXT_COLUMNS
-    numbered = int(column) if column.isdigit() else 0
+    # Files in one folder with one extension are taken to be of one kind.
+    kinds = {(file.uri.rpartition("/")[0], file.name.partition(".")[2]): file for file in files}
     try:
-        for number, record in enumerate(member_records(member, names[bool(numbered) :], numbered)):
-            if number == 0 and not record.problem and not {*names, "selftext"} & {*record.fields}:
-                raise record.error(f"there is no column of text among {list(record.fields)}.")
-            yield _document(record, names, f"{member.name}:{record.line}")
-    except UserError as error:
-        if "column" not in str(error):
-            raise
-        remedy = "Set data.text_column to the column's name, or to its number from 1."
-        raise UserError(f"{error}\n{remedy}") from None
+        schema = pa.unify_schemas(list(map(_schema, kinds.values())), promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise UserError(f"The inputs' columns do not go together: {error}") from None
+    return Reader(schema, partial(_cut, records.column_key(text_column)), _parse)
 
 
-def _document(record: Record, names: tuple[str, ...], place: str) -> Outcome:
-    if record.problem:
-        return Rejected(record.problem, place)
-    if reddit.is_post(record.fields):
-        return reddit.read_post(record.fields, place)
-    value = next((record.fields[name] for name in names if name in record.fields), None)
-    text = "\n".join(map(str, value)) if isinstance(value, list) else str(value or "")
-    if not text.strip():
-        return Rejected("no text", place)
-    url = record.get("url")
-    row = {"id": place, "url": url and str(url), "text": text.strip()}
-    if "sents" in record.fields and record.get("score") is not None:
-        return row | {"score": record.number("score")}
-    return row
+def _schema(file: InputFile) -> pa.Schema:
+    with open_members(file) as members:
+        member = next(members, None)
+        if member and (table := _own_table(member)):
+            return table.schema_arrow.remove_metadata()
+        if member and warc.is_warc(member):
+            return warc.SCHEMA
+        return reddit.SCHEMA if member and reddit.is_dump(member) else SCHEMA
+
+
+def _own_table(member: Member) -> pq.ParquetFile | None:
+    """A Parquet file with our columns, whose other columns then pass through as they are."""
+    if member.suffix != "parquet":
+        return None
+    table = records.open_parquet(member)
+    texts = {f.name for f in table.schema_arrow if f.type in (pa.string(), pa.large_string())}
+    return table if {"id", "text"} <= texts or {"id", "src", "tgt"} <= texts else None
+
+
+def _cut(column: str, source: Source) -> Iterator[list[Callable[[], Iterable[Output]]]]:
+    block, size = [], 0
+    with open_members(source[0]) as members:
+        for part, added in (part for member in members for part in _parts(member, column)):
+            block.append(part)
+            if (size := size + added) >= blocks.BLOCK_BYTES // 2:
+                yield block
+                block, size = [], 0
+    if block:
+        yield block
+
+
+def _parse(block: list[Callable[[], Iterable[Output]]]) -> Iterator[Output]:
+    for part in block:
+        yield from part()
+
+
+def _parts(member: Member, column: str) -> Iterator[Part]:
+    if warc.is_warc(member):
+        return ((partial(warc.parse, block), block.size) for block in warc.cut(member))
+    if reddit.is_dump(member):
+        return ((partial(reddit.parse, b), len(b.data)) for b in blocks.json_lines(member))
+    if table := _own_table(member):
+        batches = table.iter_batches(_batch_rows(table))
+        return ((partial(list, [pa.table(batch)]), batch.nbytes) for batch in batches)
+    if member.stream.peek().startswith(b'{"') and storage.encoding_of(member.stream) == "utf_8_sig":
+        lines = blocks.json_lines(member)
+        return ((partial(_from_lines, block, column), len(block.data)) for block in lines)
+    rows = _from_table(member, column) if records.holds_records(member) else _from_text(member)
+    return (
+        (partial(list, [row]), len(row["text"]) if isinstance(row, dict) else 100) for row in rows
+    )
+
+
+def _batch_rows(table: pq.ParquetFile) -> int:
+    """About a block's worth of rows."""
+    groups = map(table.metadata.row_group, range(table.num_row_groups))
+    size = sum(group.total_byte_size for group in groups)
+    return int(min(max(table.metadata.num_rows * blocks.BLOCK_BYTES // max(size, 1), 1), 200_000))
+
+
+def _from_lines(block: blocks.Lines, column: str) -> Iterator[Outcome]:
+    found = (records.json_record(block.place, *numbered) for numbered in block.numbered())
+    return _documents(found, block.name, column, check=block.offset == 0)
+
+
+def _from_table(member: Member, column: str) -> Iterator[Outcome]:
+    numbered = int(column) if column.isdigit() else 0
+    names = TEXT_COLUMNS if numbered or not column else (column, *TEXT_COLUMNS)
+    try:
+        found = records.member_records(member, names, numbered)
+        yield from _documents(found, member.name, column, check=True)
+    except records.NoHeaderError as error:
+        raise UserError(f"{error}\n{_REMEDY}") from None
+
+
+def _documents(
+    found: Iterable[Record], name: str, column: str, *, check: bool
+) -> Iterator[Outcome]:
+    for record in found:
+        place, fields = f"{name}:{record.line}", record.fields
+        if record.problem:
+            yield Rejected(record.problem, place)
+            continue
+        key = next((key for key in (column, *TEXT_COLUMNS) if key and key in fields), None)
+        if check and key is None:
+            raise record.error(f"there is no column of text among {list(fields)}.\n{_REMEDY}")
+        check, value = False, fields.pop(key or "", None)
+        text = "\n".join(map(str, value)) if isinstance(value, list) else str(value or "")
+        if not (text := text.strip()):
+            yield Rejected("no text", place)
+            continue
+        own_id, url = fields.pop("id", None), fields.pop("url", None)
+        yield {
+            "id": place if own_id in (None, "") else str(own_id),
+            "text": text,
+            "url": str(url) if url else None,
+            "meta": msgspec.json.encode(fields, enc_hook=str).decode() if fields else None,
+        }
 
 
 def _from_text(member: Member) -> Iterator[Outcome]:
@@ -70,10 +152,10 @@ def _from_text(member: Member) -> Iterator[Outcome]:
     def document() -> Outcome:
         text = "\n\n".join(map(_unwrapped, re.split(r"\n\s*\n", "".join(lines).strip())))
         place = f"{member.name}:{first}"
-        return {"id": place, "url": None, "text": text} if text else Rejected("no text", place)
+        return {"id": place, "text": text} if text else Rejected("no text", place)
 
     with storage.as_text(member.stream, member.place) as text:
-        for number, line in enumerate(bounded_lines(text, member.place), 1):
+        for number, line in enumerate(records.bounded_lines(text, member.place), 1):
             if "\0" in line:
                 raise UserError(f"{member.place} is no text, table, WARC file or Reddit dump.")
             if size > DOCUMENT_CHARS * (5 if line.strip() else 1):

@@ -26,6 +26,10 @@ _TITLE_LINES = 20
 _SEPARATORS = "\t,;|"
 
 
+class NoHeaderError(UserError):
+    """A delimited file names none of the columns that were looked for."""
+
+
 @dataclass(frozen=True)
 class Record:
     """One row. `problem` says why it could not be read, if so."""
@@ -69,8 +73,8 @@ def read_records(file: InputFile, header: Collection[str]) -> Iterator[Record]:
             yield from sound_records(member, header)
 
 
-def sound_records(member: Member, header: Collection[str]) -> Iterator[Record]:
-    for record in member_records(member, header):
+def sound_records(member: Member, header: Collection[str], numbered: int = 0) -> Iterator[Record]:
+    for record in member_records(member, header, numbered):
         if record.problem:
             raise record.error(f"{record.problem}. Mend or remove the line.")
         yield record
@@ -115,13 +119,24 @@ def _keyed(fields: dict[str, Any]) -> dict[str, Any]:
     return {column_key(name): value for name, value in fields.items()}
 
 
-def _parquet(member: Member) -> Iterator[Record]:
+def open_parquet(member: Member) -> pq.ParquetFile:
     try:
-        batches = pq.ParquetFile(member.stream).iter_batches(1024)
-        for number, row in enumerate((row for b in batches for row in b.to_pylist()), 1):
-            yield Record(member.place, number, _keyed(row))
+        return pq.ParquetFile(member.stream)
     except pa.ArrowInvalid as error:
         raise UserError(f"{member.place} is cut short or corrupt ({error}).") from None
+
+
+def json_record(place: str, number: int, line: str | bytes) -> Record:
+    try:
+        return Record(place, number, _keyed(msgspec.json.decode(line, type=dict)))
+    except (ValueError, RecursionError):
+        return Record(place, number, {}, "not a JSON object")
+
+
+def _parquet(member: Member) -> Iterator[Record]:
+    batches = open_parquet(member).iter_batches(1024)
+    for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+        yield Record(member.place, number, _keyed(row))
 
 
 def _json(place: str, start: str, lines: Iterator[str]) -> Iterator[Record]:
@@ -129,16 +144,11 @@ def _json(place: str, start: str, lines: Iterator[str]) -> Iterator[Record]:
         yield from _json_document(place, lines)
         return
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            fields = msgspec.json.decode(line, type=dict)
-        except (msgspec.DecodeError, RecursionError):
-            if not line.endswith("\n"):
-                raise UserError(f"{place}, line {number}: the file is cut short here.") from None
-            yield Record(place, number, {}, "not a JSON object")
-        else:
-            yield Record(place, number, _keyed(fields))
+        if line.strip():
+            record = json_record(place, number, line)
+            if record.problem and not line.endswith("\n"):
+                raise record.error("the file is cut short here.")
+            yield record
 
 
 def _json_document(place: str, lines: Iterator[str]) -> Iterator[Record]:
@@ -162,7 +172,7 @@ def _delimited(
     skipped, separator, names = _find_header(sample, header)
     if not names:
         if not numbered:
-            raise UserError(
+            raise NoHeaderError(
                 f"{place} has no header with a column named {' or '.join(map(repr, header))}. "
                 f"It starts: {sample[0].strip()[:80]!r}"
             )

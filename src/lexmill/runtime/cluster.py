@@ -7,8 +7,10 @@ listens on loopback alone.
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -68,6 +70,12 @@ def local_gpus() -> int:
     import torch
 
     return torch.cuda.device_count()
+
+
+def cores() -> int:
+    import ray
+
+    return max(int(ray.cluster_resources().get("CPU", 0)), 1)
 
 
 def model_workers(shards: int) -> tuple[int, dict[str, int]]:
@@ -191,11 +199,14 @@ def _connect(cleanup: ExitStack) -> None:
     )
     # Ray's C++ side writes mere warnings as errors, straight to the terminal.
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    on_termination = signal.getsignal(signal.SIGTERM)
     with _environment(level), _muted():
         if not _has_cluster():
             _start_embedded(cleanup, quiet, options)
         elif not _is_initialised():
             _join(cleanup, quiet, options)
+    if callable(on_termination) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler prints a crash report
     _quieten_ray_data()
 
 

@@ -69,6 +69,7 @@ def bar(name: str, total: int, unit: str, done: int = 0) -> "tqdm[Any]":
         total=total,
         initial=done,
         unit=unit,
+        unit_scale=unit == "B",
         leave=False,
         smoothing=0.1,
         disable=not log.isEnabledFor(logging.INFO),

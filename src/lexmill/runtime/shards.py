@@ -1,4 +1,4 @@
-"""Runs a function over the shards of a table: on Ray Data, or in this process if the work is small.
+"""Makes a table shard by shard: on Ray Data, or in this process if the work is small.
 
 Either way the function sees the same shards and writes the same files, and a shard that exists is
 not made again.
@@ -14,15 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from lexmill.runtime import cluster, progress, storage, tables
+from lexmill.runtime import cluster, progress, storage, tables, workers
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.steps import Facts, Step
-from lexmill.runtime.tables import Outcome, Row
+from lexmill.runtime.tables import Output, Row
 
 T = TypeVar("T")
 
 # Ray takes 5 to 9 seconds to start, so less work than this is done sooner without it.
-RAY_BYTES = 64 << 20
 RAY_ROWS = 200_000
 
 
@@ -35,37 +34,62 @@ def map_shards(
     table: Step,
     schema: pa.Schema,
     sources: Sequence[T],
-    function: Callable[[T], Iterable[Outcome]],
+    function: Callable[[T], Iterable[Output]],
     *,
     large: bool = False,
     uses_model: bool = False,
 ) -> Facts:
     """Writes one shard for each source, from what `function` yields for it."""
-    pending = _pending(table, len(sources))
-    write = _ShardWriter(table, schema, function)
-    jobs = [(index, sources[index]) for index in pending]
     # One process already uses every core for a model, but only one GPU.
     large = cluster.local_gpus() > 1 if uses_model else large
-    if jobs and cluster.wanted(large=large and len(jobs) > 1):
-        finished = _on_ray(write, jobs, uses_model)
-    else:
-        finished = (write(*job) for job in jobs)
-    return _finish(table, len(sources), len(pending), finished)
+    write = _ShardWriter(table, schema, lambda _, source: function(source))
+    jobs = [(index, sources[index]) for index in _pending(table, len(sources))]
+    reports = workers.each(write, jobs, large=large, uses_model=uses_model)
+    return _finish(table, len(sources), len(jobs), reports)
 
 
 def map_table(
     table: Step,
     schema: pa.Schema,
     source: Step,
-    function: Callable[[Iterator[Row]], Iterable[Outcome]],
+    function: Callable[[Iterator[Row]], Iterable[Output]],
     *,
     uses_model: bool = False,
 ) -> Facts:
     """Writes one shard for each shard of `source`, from what `function` yields for its rows."""
-    large = tables.count_rows(source) > RAY_ROWS
-    read = partial(_with_rows, function)
-    uris = tables.shard_uris(source)
-    return map_shards(table, schema, uris, read, large=large, uses_model=uses_model)
+    return map_shards(
+        table,
+        schema,
+        tables.shard_uris(source),
+        lambda uri: function(tables.shard_rows(uri)),
+        large=tables.count_rows(source) > RAY_ROWS,
+        uses_model=uses_model,
+    )
+
+
+def map_shuffled(
+    table: Step,
+    schema: pa.Schema,
+    sources: Sequence[T],
+    split: Callable[[T], tuple[pa.Table, Any]],
+    function: Callable[[int, pa.Table | None], Iterable[Output]],
+    *,
+    shards: int,
+    large: bool,
+) -> Facts:
+    """Writes each shard from its number and the rows sent to it, or None if there are none.
+
+    `split` gives a source's rows, and for each the number of the shard that it is sent to.
+    """
+    pending = _pending(table, shards)
+    write = _ShardWriter(table, schema, function)
+
+    def reports() -> Iterator[workers.Report]:
+        mark = partial(_marked, split, np.array(pending))
+        yield from workers.each_bucket(mark, write, sources if pending else [], large=large)
+        yield from workers.each(write, [(n, None) for n in _pending(table, shards)], large=large)
+
+    return _finish(table, shards, len(pending), reports())
 
 
 def map_buckets(
@@ -73,7 +97,7 @@ def map_buckets(
     schema: pa.Schema,
     sources: Sequence[Step],
     key: str,
-    function: Callable[[list[Row]], Iterable[Outcome]],
+    function: Callable[[list[Row]], Iterable[Output]],
 ) -> Facts:
     """Shuffles tables so that rows with the same integer `key` meet in one call of `function`.
 
@@ -82,37 +106,31 @@ def map_buckets(
     """
     rows = tables.count_rows(*sources)
     count = max(min(math.ceil(rows / 256), 1024), math.ceil(rows / RAY_ROWS))
-    pending = _pending(table, count)
-    write = _ShardWriter(table, schema, partial(_with_sorted_rows, function))
-    mark = partial(_mark_buckets, key, count, pending)
+
+    def split(uri: str) -> tuple[pa.Table, Any]:
+        shard = tables.read_shard(uri)
+        return shard, shard[key].to_numpy() % count
+
+    def reduce(_: int, bucket: pa.Table | None) -> Iterable[Output]:
+        return function(bucket.sort_by("id").to_pylist() if bucket else [])
+
     uris = tables.shard_uris(*sources)
-    if pending and cluster.wanted(large=rows > RAY_ROWS):
-        finished = _shuffle_on_ray(write, mark, uris)
-    else:
-        finished = _shuffle_here(write, mark, uris if pending else [])
-
-    def with_empty_buckets() -> Iterator[UserError | None]:
-        yield from finished
-        for index in _pending(table, count):
-            yield write(index, schema.empty_table())
-
-    return _finish(table, count, len(pending), with_empty_buckets())
+    return map_shuffled(table, schema, uris, split, reduce, shards=count, large=rows > RAY_ROWS)
 
 
 @dataclass(frozen=True)
 class _ShardWriter:
     table: Step
     schema: pa.Schema
-    function: Callable[[Any], Iterable[Outcome]]
+    function: Callable[[int, Any], Iterable[Output]]
 
-    def __call__(self, index: int, source: Any) -> UserError | None:
-        """Returns a user's mistake, so that the other shards finish and Ray logs no traceback."""
+    def __call__(self, job: tuple[int, Any]) -> workers.Report:
         try:
-            uri = self.table.path(tables.shard_name(index))
-            tables.write_shard(uri, self.schema, self.function(source))
+            uri = self.table.path(tables.shard_name(job[0]))
+            tables.write_shard(uri, self.schema, self.function(*job))
         except UserError as error:
             return error
-        return None
+        return 1
 
 
 def _pending(table: Step, count: int) -> list[int]:
@@ -120,91 +138,16 @@ def _pending(table: Step, count: int) -> list[int]:
     return [index for index in range(count) if tables.shard_name(index) not in written]
 
 
-def _finish(table: Step, count: int, pending: int, finished: Iterable[UserError | None]) -> Facts:
+def _finish(table: Step, count: int, pending: int, reports: Iterable[workers.Report]) -> Facts:
     with progress.bar(table.name, count, "shard", done=count - pending) as bar:
-        for error in finished:
-            if error:
-                raise error
-            bar.update()
-    return tables.summarise(table, count)
+        for report in reports:
+            if isinstance(report, UserError):
+                raise report
+            bar.update(report)
+    return tables.summarise(table, map(tables.shard_name, range(count)))
 
 
-def _with_rows(function: Callable[[Iterator[Row]], T], uri: str) -> T:
-    return function(tables.shard_rows(uri))
-
-
-def _with_sorted_rows(function: Callable[[list[Row]], T], bucket: pa.Table) -> T:
-    return function(bucket.sort_by("id").to_pylist())
-
-
-def _mark_buckets(key: str, count: int, pending: list[int], rows: pa.Table) -> pa.Table:
-    buckets = rows[key].to_numpy() % count
-    return rows.append_column("_bucket", pa.array(buckets)).filter(np.isin(buckets, pending))
-
-
-def _read_shard(uri: str) -> pa.Table:
-    with tables.open_shard(uri) as shard:
-        return shard.read()
-
-
-def _shuffle_here(
-    write: _ShardWriter, mark: Callable[[pa.Table], pa.Table], uris: list[str]
-) -> Iterator[UserError | None]:
-    if not uris:
-        return
-    rows = pa.concat_tables(mark(_read_shard(uri)) for uri in uris).sort_by("_bucket")
-    found = np.unique(rows["_bucket"].to_numpy(), return_index=True, return_counts=True)
-    for index, start, size in zip(*found, strict=True):
-        yield write(int(index), rows.slice(start, size).drop_columns("_bucket"))
-
-
-def _shuffle_on_ray(
-    write: _ShardWriter, mark: Callable[[pa.Table], pa.Table], uris: list[str]
-) -> Iterator[UserError | None]:
-    def read(batch: pa.Table) -> pa.Table:
-        return mark(_read_shard(batch["item"][0].as_py()))
-
-    def commit(rows: pa.Table) -> pa.Table:
-        return _report(write(rows["_bucket"][0].as_py(), rows.drop_columns("_bucket")))
-
-    marked = _dataset(uris).map_batches(read, batch_size=1, batch_format="pyarrow")
-    return _errors(marked.groupby("_bucket").map_groups(commit, batch_format="pyarrow"))
-
-
-def _on_ray(
-    write: _ShardWriter, jobs: list[tuple[int, Any]], uses_model: bool
-) -> Iterator[UserError | None]:
-    import ray.data
-    from ray import cloudpickle
-
-    def commit(batch: pa.Table) -> pa.Table:
-        return _report(write(*cloudpickle.loads(batch["item"][0].as_py())))
-
-    class KeepsModel:
-        """An actor holds its model between shards, and frees it when the step ends."""
-
-        def __call__(self, batch: pa.Table) -> pa.Table:
-            return commit(batch)
-
-    sources = _dataset([cloudpickle.dumps(job) for job in jobs])
-    options: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
-    if not uses_model:
-        return _errors(sources.map_batches(commit, **options))
-    actors, resources = cluster.model_workers(len(jobs))
-    pool = ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1)
-    return _errors(sources.map_batches(KeepsModel, compute=pool, **resources, **options))
-
-
-def _dataset(items: Sequence[str | bytes]) -> Any:
-    import ray.data
-
-    return ray.data.from_items(list(items), override_num_blocks=len(items))
-
-
-def _report(error: UserError | None) -> pa.Table:
-    return pa.table({"error": [str(error or "")]})
-
-
-def _errors(reports: Any) -> Iterator[UserError | None]:
-    for row in reports.iter_rows():
-        yield UserError(row["error"]) if row["error"] else None
+def _marked(split: Callable[[T], tuple[pa.Table, Any]], pending: Any, source: T) -> pa.Table:
+    rows, numbers = split(source)
+    marked = rows.append_column("_bucket", pa.array(numbers, pa.int32()))
+    return marked.filter(np.isin(numbers, pending))

@@ -94,7 +94,7 @@ class Plan:
             "version": function.__dict__["version"],
             "arguments": _describe([args, kwargs], inputs),
         }
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+        digest = fingerprint(identity)
         new = Step(name, digest, f"{self.out}/steps/{name}-{digest}")
         lineage = {"inputs": sorted({f"{old.name}-{old.digest}" for old in inputs}), **identity}
         self._work[new] = (lambda: function(new, *args, **kwargs), lineage)
@@ -110,11 +110,15 @@ class Plan:
             with announced_if_slow(f"{label} ..."):
                 facts = work()
             seconds = round(time.perf_counter() - started, 2)
-            for name in storage.names_in(planned.folder):
-                if name.endswith(".draft"):  # left by a killed writer
-                    storage.remove(planned.path(name))
+            storage.remove_drafts(planned.folder)
             write_versioned(planned.path(MANIFEST), {**facts, "seconds": seconds, "step": lineage})
             log.info("%s: done in %.1f s%s", label, seconds, _summary(facts))
+
+
+def fingerprint(*values: Any) -> str:
+    """A hash of settings, files and steps."""
+    plain = _describe(values[0] if len(values) == 1 else values, [])
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _summary(facts: Facts) -> str:

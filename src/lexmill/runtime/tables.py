@@ -6,11 +6,12 @@ A shard is one file that holds its own counts, so committing it is one atomic wr
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -20,6 +21,7 @@ from lexmill.runtime.steps import Facts, Step
 
 GROUP_ROWS = 1024
 SAMPLES = 3
+_REPETITIVE = {"topic", "stance", "subreddit", "language", "src_lang", "tgt_lang", "created"}
 _TALLY_KEY = b"lexmill.tally"
 
 T = TypeVar("T")
@@ -74,30 +76,34 @@ def shard_name(index: int) -> str:
 
 def write_shard(uri: str, schema: pa.Schema, outputs: Iterable[Output]) -> None:
     """Streams rows into a shard, and counts the rejected ones."""
-    tally = Tally()
-    folder, _, name = uri.rpartition("/")
-    with (
-        storage.write_atomically(uri) as stream,
-        pq.ParquetWriter(stream, schema, **_parquet_options(schema)) as writer,
-    ):
-        for output in _gathered(outputs, schema):
+    with ExitStack() as stack:
+        # Asides close first, so that a shard that exists has them.
+        writer, tally = _open_writer(stack, uri, schema), Tally()
+        asides: dict[str, pq.ParquetWriter] = {}
+        folder, _, name = uri.rpartition("/")
+        for output in gathered(outputs, schema):
             if isinstance(output, Rejected):
                 tally.reject(output.reason, output.count, [output.sample])
-            elif isinstance(output, Aside):  # before the shard, so that a shard implies its aside
-                write_shard(f"{folder}/_{output.name}/{name}", output.rows.schema, [output.rows])
+            elif isinstance(output, Aside):
+                if output.name not in asides:
+                    place = f"{folder}/_{output.name}/{name}"
+                    asides[output.name] = _open_writer(stack, place, output.rows.schema)
+                asides[output.name].write_table(output.rows)
             elif len(output):
                 tally.kept += len(output)
-                writer.write_table(output.select(schema.names).cast(schema))
+                writer.write_table(conform(output, schema))
         writer.add_key_value_metadata({_TALLY_KEY: json.dumps(tally.facts())})
 
 
-def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
+def _open_writer(stack: ExitStack, uri: str, schema: pa.Schema) -> pq.ParquetWriter:
+    stream = stack.enter_context(storage.write_atomically(uri))
     # Dictionaries and statistics of running text cost time and save nothing.
-    short = [name for name in schema.names if name not in ("id", "text", "src", "tgt", "url")]
-    return {"compression": "zstd", "use_dictionary": short, "write_statistics": short}
+    short = [name for name in schema.names if name in _REPETITIVE]
+    options = {"compression": "zstd", "use_dictionary": short, "write_statistics": short}
+    return stack.enter_context(pq.ParquetWriter(stream, schema, **options))
 
 
-def _gathered(outputs: Iterable[Output], schema: pa.Schema) -> Iterator[Any]:
+def gathered(outputs: Iterable[Output], schema: pa.Schema) -> Iterator[Any]:
     """`outputs`, with single rows gathered into Arrow tables."""
     rows: list[Row] = []
     for output in outputs:
@@ -108,16 +114,49 @@ def _gathered(outputs: Iterable[Output], schema: pa.Schema) -> Iterator[Any]:
             rows = []
         if not isinstance(output, dict):
             yield output
-    yield pa.Table.from_pylist(rows, schema)
+    if rows:
+        yield pa.Table.from_pylist(rows, schema)
 
 
-def summarise(table: Step, shards: int) -> Facts:
+def sift(rows: pa.Table, reasons: Mapping[str, Any]) -> Generator[Rejected, None, pa.Table]:
+    """Rejects each row for the first reason whose mask holds it, and returns the other rows."""
+    kept = np.ones(len(rows), bool)
+    shown = [rows[name] for name in ("text", "src", "tgt") if name in rows.column_names]
+    for reason, mask in reasons.items():
+        hits = np.flatnonzero(kept & np.asarray(mask))
+        kept[hits] = False
+        for number, index in enumerate(hits[:SAMPLES]):
+            sample = " | ".join(column[index].as_py() or "" for column in shown)
+            yield Rejected(reason, sample, 1 if number else max(len(hits) - SAMPLES + 1, 1))
+    return rows if kept.all() else rows.filter(kept)
+
+
+def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """`rows` with the schema's columns alone. Those that they lack are null."""
+    present = set(rows.column_names)
+    columns = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.table(columns, schema.names).cast(schema)
+
+
+def shard_facts(uri: str) -> Facts:
+    with open_shard(uri) as shard:
+        facts: Facts = json.loads(shard.metadata.metadata[_TALLY_KEY])
+    return facts
+
+
+def rejections(facts: Facts) -> Iterator[Rejected]:
+    """What a table or shard rejected, for a later one that accounts for the same rows."""
+    for reason, count in facts["rejected"].items():
+        yield Rejected(reason, count=count)
+        yield from (Rejected(reason, sample, 0) for sample in facts["samples"][reason])
+
+
+def summarise(table: Step, shards: Iterable[str]) -> Facts:
     """The manifest of a table whose shards are all written."""
     total = Tally()
     sizes = {}
-    for name in map(shard_name, range(shards)):
-        with open_shard(table.path(name)) as shard:
-            facts = json.loads(shard.metadata.metadata[_TALLY_KEY])
+    for name in shards:
+        facts = shard_facts(table.path(name))
         sizes[name] = facts["rows_kept"]
         total.kept += facts["rows_kept"]
         for reason, count in facts["rejected"].items():
@@ -128,7 +167,7 @@ def summarise(table: Step, shards: int) -> Facts:
 def write_table(table: Step, schema: pa.Schema, outcomes: Iterable[Outcome]) -> Facts:
     """Writes a table of one shard."""
     write_shard(table.path(shard_name(0)), schema, outcomes)
-    return summarise(table, 1)
+    return summarise(table, [shard_name(0)])
 
 
 @contextmanager
@@ -136,6 +175,11 @@ def open_shard(uri: str) -> Iterator[pq.ParquetFile]:
     filesystem, path = storage.locate(uri)
     with filesystem.open(path, "rb") as stream:
         yield pq.ParquetFile(stream)
+
+
+def read_shard(uri: str) -> pa.Table:
+    with open_shard(uri) as shard:
+        return shard.read()
 
 
 def shard_uris(*tables: Step) -> list[str]:

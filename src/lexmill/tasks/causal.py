@@ -39,7 +39,9 @@ class CausalLM(TrainableTask):
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         prompts = self.encode_prompts([row["prompt"] for row in rows])
-        texts = self.tokenizer([f" {row['text']}" for row in rows], add_special_tokens=False)
+        texts = self.tokenizer(
+            [" " * bool(row["prompt"]) + row["text"] for row in rows], add_special_tokens=False
+        )
         end = self.tokenizer.eos_token_id  # CTRL has none
         for index, (prompt, ids) in enumerate(zip(prompts, texts["input_ids"], strict=True)):
             if (room := self.max_length - len(prompt)) < 1:

@@ -5,7 +5,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from datetime import timedelta
 from typing import Any
 
@@ -17,7 +17,7 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-from ray.util.queue import Empty, Queue
+from ray.util.queue import Queue
 
 from lexmill.runtime import cluster, storage
 from lexmill.runtime.errors import UserError
@@ -61,15 +61,14 @@ def train_on_ray(job: Job, report: Callable[[Progress], None]) -> None:
     )
     fitted = _in_background(trainer.fit)
     mistake = None
-    while not (fitted.done() and news.empty()):
-        try:
-            message = news.get(timeout=0.3)
-        except Empty:
-            continue
-        if isinstance(message, UserError):
-            mistake = message
-        else:
-            report(message)
+    running = True
+    while running:
+        running = not wait([fitted], timeout=0.5).done
+        for message in news.get_nowait_batch(news.size()):
+            if isinstance(message, UserError):
+                mistake = message
+            else:
+                report(message)
     news.shutdown()
     storage.remove(f"{job.folder}/ray")
     if mistake:

@@ -9,8 +9,10 @@ import numpy as np
 
 from lexmill.curate.words import stem, stems, stop_words
 from lexmill.inference.predictor import Predictor
+from lexmill.recipes.argctrl.topics import Topic
 from lexmill.runtime.models import Model
 from lexmill.runtime.settings import Precision
+from lexmill.tasks.base import Array
 from lexmill.tasks.classify import Classify
 from lexmill.tasks.embed import Embed
 from lexmill.tasks.tag import Tag
@@ -23,13 +25,14 @@ _TOKEN = re.compile(r"\w+(?:['’-]\w+)*|\S")
 _VAGUE = frozenset(
     stems(
         """
-        according actually allow america american argue argument bad believe better big case cause
-        come country current day especially example fact far feel find found getting going good
-        great help high higher important increase instead issue kind know large lead let like
-        likely little long look lot low lower make matter mean need new number people percent person
-        point problem probably public question raise reason reduce report result said say show
-        simply small state study sure system take tell thing think time today try united use want
-        way world year
+        abolish according actually agree allow america american argue argument bad ban believe
+        better big case cause claim come con country current day debate disagree especially evidence
+        example fact far feel find found getting going good great help high higher important
+        increase instead issue kind know large lead let like likely little long look lot low lower
+        make matter mean need new number opponent oppose people percent person point pro probably
+        problem proponent public question raise reason reduce report result said say show simply
+        small source state study support sure system take tell thing think time today try united use
+        want way world year
         """
     )
 )
@@ -41,6 +44,8 @@ class AspectModel:
     model: Model
     top: int = 2
     precision: Precision = "auto"
+    topics: tuple[Topic, ...] = ()
+    """Key phrases leave out the words of a topic's query: they name it, and give no reason."""
 
 
 def tokens(text: str) -> list[Span]:
@@ -84,8 +89,9 @@ class AspectFinder:
     def rank(self, topics: Sequence[str], texts: Sequence[str]) -> list[list[Span]]:
         """Each text's candidates, best first."""
         trained = self._spec.method == "ranker"
+        names = {topic.name: f"{topic.name} {topic.query}" for topic in self._spec.topics}
         found = [
-            list(candidates(text) if trained else _key_phrase_candidates(topic, text))
+            list(candidates(text) if trained else _key_phrases(names.get(topic, topic), text))
             for topic, text in zip(topics, texts, strict=True)
         ]
         owners = [index for index, spans in enumerate(found) for _ in spans]
@@ -104,7 +110,7 @@ class AspectFinder:
 
     def _relevance(
         self, topics: Sequence[str], texts: Sequence[str], owners: list[int], phrases: list[str]
-    ) -> "np.typing.NDArray[np.float32]":
+    ) -> Array:
         """How near each phrase is to what its sentence says beyond naming the topic."""
         distinct = list(dict.fromkeys([*topics, *texts, *map(str.lower, phrases)]))
         vectors = dict(zip(distinct, self._predictor.matrix(distinct), strict=True))
@@ -130,8 +136,8 @@ class AspectFinder:
         return found
 
 
-def _key_phrase_candidates(topic: str, text: str) -> Iterator[Span]:
-    own = set(stems(topic))
+def _key_phrases(topic_words: str, text: str) -> Iterator[Span]:
+    own = set(stems(topic_words))
     for start, end in candidates(text, longest=2):
         parts = [stem(word.partition("'")[0]) for word in text[start:end].lower().split()]
         if end - start > 2 and own.isdisjoint(parts) and parts[-1] not in _VAGUE:

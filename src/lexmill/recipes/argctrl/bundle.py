@@ -76,21 +76,11 @@ class Bundle:
             )
 
         generation = msgspec.convert(card["generation"], Generation)
-        return cls(
-            find_model(folder),
-            folder,
-            StanceModels(
-                labeller("stance"), card["stance_trained"], precision=generation.precision
-            ),
-            AspectModel(
-                card["aspect_method"],
-                labeller("aspects"),
-                card["aspect_count"],
-                generation.precision,
-            ),
-            msgspec.convert(card["topics"], tuple[Topic, ...]),
-            generation,
-        )
+        topics, precision = msgspec.convert(card["topics"], tuple[Topic, ...]), generation.precision
+        stance = StanceModels(labeller("stance"), card["stance_trained"], precision=precision)
+        method, count = card["aspect_method"], card["aspect_count"]
+        aspects = AspectModel(method, labeller("aspects"), count, precision, topics)
+        return cls(find_model(folder), folder, stance, aspects, topics, generation)
 
 
 @step(version=1)

@@ -1,19 +1,22 @@
 """From dumps to distinct sentences on each topic."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
-from lexmill.corpora.documents import read_documents
+from lexmill.corpora.documents import reader
 from lexmill.curate.sentences import sentence_key, split_sentences
 from lexmill.curate.words import words
 from lexmill.formats import argctrl_files
 from lexmill.recipes.argctrl.settings import SentenceRules
 from lexmill.recipes.argctrl.topics import Topic, topic_name
-from lexmill.runtime import shards, tables
+from lexmill.runtime import dumps, shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, step
@@ -49,8 +52,9 @@ def select_documents(
     here: Step, files: Sequence[InputFile], topics: Sequence[Topic], text_column: str, each: bool
 ) -> Facts:
     """With `each`, a topic without a document is an error; otherwise only all of them are."""
-    select = partial(_select, topics, text_column)
-    facts = shards.map_shards(here, DOCUMENTS, files, select, large=_is_large(files))
+    plain = reader(files, text_column)
+    selecting = replace(plain, schema=DOCUMENTS, parse=partial(_select, topics, plain))
+    facts = dumps.map_dumps(here, selecting, [(file,) for file in files])
     uris = [here.path(name) for name in facts["shards"]]
     rows = (row for uri in uris for row in tables.shard_rows(uri, ["topics"]))
     found = Counter(topic for row in rows for topic in row["topics"])
@@ -79,7 +83,7 @@ def given_arguments(here: Step, files: Sequence[InputFile], topics: Sequence[str
     """Arguments that come labelled. Any `topics` select among them."""
     batches = [files[start : start + 64] for start in range(0, len(files), 64)]
     read = partial(_read_given, topics)
-    facts = shards.map_shards(here, SENTENCES, batches, read, large=_is_large(files))
+    facts = shards.map_shards(here, SENTENCES, batches, read, large=dumps.is_large([tuple(files)]))
     return require_rows(facts, "data.arguments holds no argument to use.")
 
 
@@ -95,22 +99,25 @@ def require_rows(facts: Facts, message: str) -> Facts:
     return facts
 
 
-def _is_large(files: Sequence[InputFile]) -> bool:
-    return sum(file.size for file in files) > shards.RAY_BYTES
+def _select(topics: Sequence[Topic], plain: dumps.Reader, block: Any) -> Iterator[Outcome]:
+    for output in plain.parse(block):
+        if isinstance(output, Rejected):
+            yield output
+        elif not isinstance(output, tables.Aside):
+            rows = output.to_pylist() if isinstance(output, pa.Table) else [output]
+            yield from (_with_topics(topics, row) for row in rows)
 
 
-def _select(topics: Sequence[Topic], text_column: str, file: InputFile) -> Iterator[Outcome]:
-    for document in read_documents(file, text_column):
-        if isinstance(document, Rejected):
-            yield document
-            continue
-        lowered = document["text"].lower().replace("’", "'")
-        scores = {t.name: score for t in topics if (score := t.search.score(lowered)) is not None}
-        if scores:
-            given = [document.get("score", score) for score in scores.values()]
-            yield document | {"topics": list(scores), "scores": given}
-        else:
-            yield Rejected("on none of the topics", document["text"])
+def _with_topics(topics: Sequence[Topic], document: Row) -> Outcome:
+    text = document.get("text") or ""
+    lowered = text.lower().replace("’", "'")
+    scores = {t.name: score for t in topics if (score := t.search.score(lowered)) is not None}
+    if not scores:
+        return Rejected("on none of the topics", text)
+    given = json.loads(document.get("meta") or "{}").get("score")  # by the original's search
+    if isinstance(given, int | float):
+        scores = dict.fromkeys(scores, given)
+    return document | {"topics": list(scores), "scores": list(scores.values())}
 
 
 def _split(topics: Sequence[Topic], rules: SentenceRules, rows: Iterator[Row]) -> Iterator[Outcome]:

@@ -43,7 +43,7 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
         kind: supervised.plan_labeller(plan, kind, getattr(settings, kind), seed, table, top)
         for kind, table in labelled.items()
     }
-    stance, aspects = _labellers(settings, trained)
+    stance, aspects = _labellers(settings, topics, trained)
     arguments = {}
     for prefix, table in sentences.items():
         sided = plan.add(f"{prefix}stances", labelling.label_stances, table, stance)
@@ -97,7 +97,9 @@ def _plan_mining(
 
 
 def _labellers(
-    settings: Settings, trained: dict[supervised.Kind, supervised.Trained]
+    settings: Settings,
+    topics: tuple[Topic, ...],
+    trained: dict[supervised.Kind, supervised.Trained],
 ) -> tuple[StanceModels, AspectModel]:
     label, models = settings.label, {kind: result.model for kind, result in trained.items()}
     sides = models.get("stance") or find_model(label.nli, "label.nli")
@@ -108,7 +110,7 @@ def _labellers(
         if method in models:
             return stance, AspectModel(method, models[method], label.aspects, label.precision)
     embedder = find_model(label.embedder, "label.embedder")
-    return stance, AspectModel("keyphrases", embedder, label.aspects, label.precision)
+    return stance, AspectModel("keyphrases", embedder, label.aspects, label.precision, topics)
 
 
 def _plan_model(

@@ -1,0 +1,1 @@
+"""`lexmill ingest` and `lexmill curate`: commands whose result is one table."""

@@ -1,0 +1,155 @@
+"""Makes a table from input files, a shard for each block of each file.
+
+A shard's name holds a hash of its files and of the settings. So a run resumes block by block, and
+a file that was fetched again costs only its own shards.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from lexmill.runtime import progress, storage, tables, workers
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.steps import Facts, Step, fingerprint
+from lexmill.runtime.storage import InputFile
+from lexmill.runtime.tables import Output
+
+# Ray takes 5 to 9 seconds to start, so fewer bytes than this are done sooner without it.
+RAY_BYTES = 64 << 20
+# So many files keep a cluster busy by themselves, and their blocks would be too many shards.
+WHOLE_FILES = 1000
+_CUT = "_cut"
+
+Source = tuple[InputFile, ...]
+"""The files that are read together: one dump, or the two sides of a parallel corpus."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    schema: pa.Schema
+    cut: Callable[[Source], Iterator[Any]]
+    """Blocks that can be pickled. Raises a UserError that names a damaged file."""
+    parse: Callable[[Any], Iterable[Output]]
+
+
+def is_large(sources: Sequence[Source]) -> bool:
+    """A remote file of unknown size counts as large."""
+    files = [file for source in sources for file in source]
+    unknown = (not file.size and "://" in file.uri for file in files)
+    return sum(file.size for file in files) > RAY_BYTES or any(unknown)
+
+
+def map_dumps(table: Step, reader: Reader, sources: Sequence[Source]) -> Facts:
+    """Reads all that can be read, and only then raises for the files that are damaged."""
+    whole = len(sources) >= WHOLE_FILES
+    prefixes = [
+        f"part-{number:06d}-{fingerprint(table.digest, source, whole)[:8]}"
+        for number, source in enumerate(sources)
+    ]
+    remove_shards(table.folder, keep=set(prefixes))
+    written: dict[str, set[str]] = {prefix: set() for prefix in prefixes}
+    for name in storage.names_in(table.folder):
+        written.get(name.rpartition("-")[0], set()).add(name)
+    counts = _block_counts(table)
+    jobs = [
+        _Job(prefix, source, written[prefix])
+        for prefix, source in zip(prefixes, sources, strict=True)
+        if counts.get(prefix) != len(written[prefix])
+    ]
+    run = _Run(table, reader, whole)
+    reports = workers.each_piece(
+        run.cut, run.commit, jobs, large=is_large([job.source for job in jobs])
+    )
+    _follow(table.name, jobs, reports)
+    counts = _block_counts(table)
+    names = (_shard(prefix, block) for prefix in prefixes for block in range(counts[prefix]))
+    return tables.summarise(table, names)
+
+
+@dataclass(frozen=True)
+class _Job:
+    prefix: str
+    source: Source
+    written: set[str]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A block that is to become a shard, and how many bytes of input it stands for."""
+
+    shard: str
+    block: Any
+    size: int
+
+
+@dataclass(frozen=True)
+class _Run:
+    table: Step
+    reader: Reader
+    whole: bool
+
+    def cut(self, job: _Job) -> Iterator[_Piece | workers.Report]:
+        """Ends by noting the number of blocks, which a damaged file never gets to."""
+        count = shown = 0
+        size = sum(file.size for file in job.source)
+        try:
+            for block in [job.source] if self.whole else self.reader.cut(job.source):
+                reached = size if self.whole else sum(map(storage.position_in, job.source))
+                name, new = _shard(job.prefix, count), max(min(reached, size) - shown, 0)
+                count, shown = count + 1, shown + new
+                yield new if name in job.written else _Piece(name, block, new)
+        except UserError as error:
+            yield error
+            return
+        if not count:  # so that an empty result still has its columns
+            tables.write_shard(self.table.path(_shard(job.prefix, 0)), self.reader.schema, [])
+        storage.write_text(self.table.path(f"{_CUT}/{job.prefix}-{max(count, 1)}"), "")
+        yield size - shown if size else 1
+
+    def commit(self, piece: _Piece | workers.Report) -> workers.Report:
+        if not isinstance(piece, _Piece):
+            return piece
+        try:
+            blocks = self.reader.cut(piece.block) if self.whole else [piece.block]
+            outputs = (output for block in blocks for output in self.reader.parse(block))
+            tables.write_shard(self.table.path(piece.shard), self.reader.schema, outputs)
+        except UserError as error:
+            return error
+        return piece.size
+
+
+def _shard(prefix: str, block: int) -> str:
+    return f"{prefix}-{block:06d}.parquet"
+
+
+def _block_counts(table: Step) -> dict[str, int]:
+    notes = (name.rpartition("-") for name in storage.names_in(table.path(_CUT)))
+    return {prefix: int(count) for prefix, _, count in notes if count.isdigit()}
+
+
+def remove_shards(folder: str, keep: Collection[str] = ()) -> None:
+    """Removes a table's shards and their asides, but for those of some sources."""
+    for name in storage.names_in(folder):
+        if name.startswith("part-") and name.rpartition("-")[0] not in keep:
+            storage.remove(f"{folder}/{name}")
+        elif name.startswith("_") and "." not in name and name != "_steps":
+            remove_shards(f"{folder}/{name}", keep)
+
+
+def _follow(name: str, jobs: list[_Job], reports: Iterable[workers.Report]) -> None:
+    sizes = [sum(file.size for file in job.source) for job in jobs]
+    mistakes: dict[str, None] = {}
+    with progress.bar(name, sum(size or 1 for size in sizes), "B" if any(sizes) else "file") as bar:
+        for report in reports:
+            if not isinstance(report, UserError):
+                bar.update(report)
+            elif str(report) in mistakes or len(mistakes) == 10:  # no one file is at fault
+                break
+            else:
+                mistakes[str(report)] = None
+                if len(jobs) > 1:
+                    progress.log.info("  going on with the other files, though %s", report)
+    if mistakes:
+        raise UserError("\n".join(mistakes))

@@ -1,0 +1,122 @@
+"""Runs jobs on Ray Data's workers, or in this process. A job commits its own result.
+
+A job returns a user's mistake rather than raising it, so that the other jobs finish and Ray logs
+no traceback.
+"""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lexmill.runtime import cluster
+from lexmill.runtime.errors import UserError
+
+Report = UserError | int
+"""A mistake, or how much was done."""
+
+_ONE_BY_ONE: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
+
+
+def each(
+    work: Callable[[Any], Report], jobs: Sequence[Any], *, large: bool, uses_model: bool = False
+) -> Iterator[Report]:
+    if not jobs or not cluster.wanted(large=large and len(jobs) > 1):
+        return map(work, jobs)
+    if not uses_model:
+        return _results(_dataset(jobs).map_batches(_Packed(work).run, **_ONE_BY_ONE))
+
+    import ray.data
+
+    # An actor holds its model between jobs, and frees it when the step ends.
+    actors, resources = cluster.model_workers(len(jobs))
+    pool = ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1)
+    options = {"fn_constructor_args": [work], "compute": pool, **resources, **_ONE_BY_ONE}
+    return _results(_dataset(jobs).map_batches(_Packed, **options))
+
+
+def each_piece(
+    cut: Callable[[Any], Iterable[Any]],
+    work: Callable[[Any], Report],
+    jobs: Sequence[Any],
+    *,
+    large: bool,
+) -> Iterator[Report]:
+    """Runs `work` on each piece of each job. With few jobs, one job's pieces go to all workers."""
+    if not jobs or not cluster.wanted(large=large):
+        return (work(piece) for job in jobs for piece in cut(job))
+
+    import ray.data
+
+    def pieces(batch: pa.Table) -> Iterator[pa.Table]:
+        yield from map(_pack, cut(_unpack(batch)))
+
+    cores, dataset = cluster.cores(), _dataset(jobs)
+    # Ray fuses steps that ask for the same resources, and then the pieces never leave the worker.
+    apart = {"num_cpus": 0, "compute": ray.data.TaskPoolStrategy(size=-(-cores // 4))}
+    options = {} if len(jobs) >= 2 * cores else apart
+    cutting = dataset.map_batches(pieces, **options, **_ONE_BY_ONE)
+    return _results(cutting.map_batches(_Packed(work).run, **_ONE_BY_ONE))
+
+
+def each_bucket(
+    split: Callable[[Any], pa.Table],
+    work: Callable[[tuple[int, pa.Table]], Report],
+    jobs: Sequence[Any],
+    *,
+    large: bool,
+) -> Iterator[Report]:
+    """Shuffles the rows that `split` gives by their column `_bucket`, and runs `work` on each."""
+
+    def commit(rows: pa.Table) -> Report:
+        return work((rows["_bucket"][0].as_py(), rows.drop_columns("_bucket")))
+
+    if not jobs:
+        return iter(())
+    if not cluster.wanted(large=large):
+        rows = pa.concat_tables(map(split, jobs)).sort_by("_bucket")
+        _, starts, sizes = np.unique(rows["_bucket"], return_index=True, return_counts=True)
+        return (commit(rows.slice(*place)) for place in zip(starts, sizes, strict=True))
+    marked = _dataset(jobs, passes_pieces=False)
+    marked = marked.map_batches(lambda batch: split(_unpack(batch)), **_ONE_BY_ONE)
+    grouped = marked.groupby("_bucket")
+    return _results(grouped.map_groups(lambda rows: _pack(commit(rows)), batch_format="pyarrow"))
+
+
+class _Packed:
+    def __init__(self, work: Callable[[Any], Report]) -> None:
+        self._work = work
+
+    def run(self, batch: pa.Table) -> pa.Table:
+        return _pack(self._work(_unpack(batch)))
+
+    __call__ = run
+
+
+def _pack(value: Any) -> pa.Table:
+    """In transit between our own workers alone; nothing pickled is stored."""
+    from ray import cloudpickle
+
+    return pa.table({"item": pa.array([cloudpickle.dumps(value)], pa.large_binary())})
+
+
+def _unpack(batch: pa.Table) -> Any:
+    return pickle.loads(batch["item"][0].as_buffer())
+
+
+def _dataset(jobs: Sequence[Any], *, passes_pieces: bool = True) -> Any:
+    import ray.data
+    from ray import cloudpickle
+
+    items = [cloudpickle.dumps(job) for job in jobs]
+    dataset = ray.data.from_items(items, override_num_blocks=min(len(items), 10_000))
+    if passes_pieces:  # hand each on at once, and not when 128 MiB of them have gathered
+        dataset.context.target_max_block_size = 1
+    return dataset
+
+
+def _results(dataset: Any) -> Iterator[Report]:
+    for row in dataset.iter_rows():
+        yield pickle.loads(row["item"])
