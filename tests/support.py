@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from lexmill.curate.sentences import split_sentences
-from lexmill.runtime import storage, tables
+from lexmill.runtime import reading, tables
 from lexmill.runtime.steps import Plan, step
 
 ROOT = Path(__file__).parents[1]
@@ -34,7 +34,7 @@ def write(path, content):
     """An input file with this text or these bytes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return storage.one_file(str(path))
+    return reading.one_file(str(path))
 
 
 def table_of(plan: Plan, name, rows):

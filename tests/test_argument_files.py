@@ -8,13 +8,13 @@ from support import DATA, needs_data, write
 
 from lexmill.formats import argctrl_files, arguments
 from lexmill.formats.argctrl_files import Code
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Rejected
 
 
 def real(pattern):
-    return storage.find_files([f"{DATA}/argctrl/{pattern}"])
+    return reading.find_files([f"{DATA}/argctrl/{pattern}"])
 
 
 def test_the_ukp_sentence_layout(tmp_path):
@@ -110,7 +110,7 @@ def test_any_topic_and_aspect_survive_as_a_file_name(tmp_path_factory, topic, as
     root, code = tmp_path_factory.mktemp("files"), Code(topic, "CON", aspect)
     row = {"stance": "CON", "text": "It leaks.", "aspects": [aspect], "score": 2.0}
     argctrl_files.write_topic(str(root), topic, [row], {code: ["It leaks."]})
-    document, codes, merged = storage.find_files([str(root)])
+    document, codes, merged = reading.find_files([str(root)])
     assert argctrl_files.select_argument_files([document, codes, merged]) == (merged,)
     assert argctrl_files.select_argument_files([document, codes]) == (document,)
     assert argctrl_files.read_codes([codes]) == [code]

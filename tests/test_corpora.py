@@ -11,7 +11,7 @@ from support import DATA, ROOT, needs_data, write
 
 from lexmill.corpora import documents
 from lexmill.corpora.markdown import clean_markdown
-from lexmill.runtime import storage, tables
+from lexmill.runtime import reading, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Rejected
 
@@ -40,13 +40,13 @@ def cleaned(*posts):
 
 def test_the_bundled_dumps_are_those_of_the_examples(tmp_path):
     runpy.run_path(str(ROOT / "examples/argctrl/pack.py"))["pack"](tmp_path)
-    packed, bundled = (storage.find_files([str(folder)]) for folder in (tmp_path, SAMPLE))
+    packed, bundled = (reading.find_files([str(folder)]) for folder in (tmp_path, SAMPLE))
     assert [len(texts(file)) for file in bundled] == [78, 18, 17]
     assert list(map(texts, packed)) == list(map(texts, bundled))
 
 
 def test_a_page_loses_its_menu():
-    assert not any("Home" in text for text in texts(storage.one_file(f"{SAMPLE}/sample.warc.gz")))
+    assert not any("Home" in text for text in texts(reading.one_file(f"{SAMPLE}/sample.warc.gz")))
 
 
 @pytest.mark.parametrize("cut", [30, 900])
@@ -72,7 +72,7 @@ def test_a_cut_warc_is_named(tmp_path, cut):
     ],
 )
 def test_real_crawls_have_their_known_counts(name, records, pages):
-    rows, rejected = read(storage.one_file(f"{DATA}/corpora/commoncrawl/{name}"))
+    rows, rejected = read(reading.one_file(f"{DATA}/corpora/commoncrawl/{name}"))
     assert (len(rows) + rejected.total(), len(rows) + rejected["no text"]) == (records, pages)
     assert all(row["url"].startswith("http") for row in rows)
     assert ".wet" in name or not any("\ufffd" in row["text"] for row in rows)
@@ -96,7 +96,7 @@ def test_real_crawls_have_their_known_counts(name, records, pages):
     ],
 )
 def test_real_dumps_have_their_known_counts(name, count, gone):
-    rows, rejected = read(storage.one_file(f"{DATA}/corpora/{name}"), "3")
+    rows, rejected = read(reading.one_file(f"{DATA}/corpora/{name}"), "3")
     assert len(rows) + rejected.total() == count
     assert gone in (None, rejected["deleted or removed"])
     assert set(rejected) <= {"deleted or removed", "no text"}
@@ -109,7 +109,7 @@ def test_real_dumps_have_their_known_counts(name, count, gone):
     [("other-gzip-body.warc.gz", "illustrative examples"), ("other-chunked.warc", "DNS Root")],
 )
 def test_encoded_bodies_are_decoded(name, phrase):
-    assert phrase in texts(storage.one_file(f"{DATA}/corpora/commoncrawl/{name}"))[0]
+    assert phrase in texts(reading.one_file(f"{DATA}/corpora/commoncrawl/{name}"))[0]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from support import LEXMILL, ROOT, started, write
 
 import lexmill
 from lexmill.corpora import blocks
-from lexmill.runtime import dumps, remote, storage
+from lexmill.runtime import dumps, reading, remote, storage
 from lexmill.runtime.errors import UserError
 
 WET = (ROOT / "src/lexmill/recipes/argctrl/sample/sample.warc.wet.gz").read_bytes()
@@ -50,11 +50,11 @@ def stamps(out):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(storage, "SAMPLE_BYTES", 4096)
+    monkeypatch.setattr(reading, "SAMPLE_BYTES", 4096)
 
 
 def test_the_command_writes_a_table_a_manifest_and_a_report(tmp_path):
-    file = write(tmp_path / "RC_2020-01.zst", storage.zstd.compress(comments(range(100))))
+    file = write(tmp_path / "RC_2020-01.zst", reading.zstd.compress(comments(range(100))))
     words = ["subreddits=r/energy", "since=2020-01-02", "until=2020-01-03", "min_score=2"]
     run = [*LEXMILL, "ingest", "reddit", file.uri, "--out", tmp_path / "out", *words]
     done = subprocess.run(run, capture_output=True, text=True, check=True)

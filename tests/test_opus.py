@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import DATA, needs_data, write
 
 from lexmill.corpora import blocks, opus
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Rejected
 
@@ -296,7 +296,7 @@ REAL = [
 @pytest.mark.parametrize(("patterns", "codes", "kept", "empty"), REAL)
 def test_real_files(patterns, codes, kept, empty):
     names = dict.fromkeys(p.format(code) for p in patterns.split() for code in codes.split())
-    files = [storage.one_file(f"{DATA}/corpora/opus/{name}") for name in names]
+    files = [reading.one_file(f"{DATA}/corpora/opus/{name}") for name in names]
     rows, rejected = read(*files, block_bytes=1 << 19)
     assert (len(rows), rejected) == (kept, Counter({"empty side": empty}))
     assert {row[3:] for row in rows} == {tuple(codes.split())}
@@ -304,7 +304,7 @@ def test_real_files(patterns, codes, kept, empty):
 
 @needs_data
 def test_every_sentence_of_an_untouched_opus_zip(tmp_path):
-    file = storage.one_file(f"{DATA}/corpora/opus/xces/Books_v1_xml_fi.zip")
+    file = reading.one_file(f"{DATA}/corpora/opus/xces/Books_v1_xml_fi.zip")
     name = "fi/Doyle_Arthur_Conan-Hound_of_the_Baskervilles.xml"
     with zipfile.ZipFile(file.uri) as archive:
         ids = re.findall(r'<s [^>]*?id="(.*?)"', archive.read(f"Books/xml/{name}").decode())

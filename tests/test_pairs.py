@@ -11,7 +11,7 @@ from support import DATA, needs_data
 
 from lexmill.corpora import opus
 from lexmill.curate.pairs import PairRules, judge
-from lexmill.runtime import settings, storage
+from lexmill.runtime import reading, settings
 from lexmill.runtime.errors import UserError
 
 
@@ -120,7 +120,7 @@ def test_real_moses_pairs(names, kept):
 
 @needs_data
 def test_real_tmx_pairs():
-    reader, file = opus.reader(()), storage.one_file(f"{DATA}/corpora/opus/tmx/en-es.tmx.gz")
+    reader, file = opus.reader(()), reading.one_file(f"{DATA}/corpora/opus/tmx/en-es.tmx.gz")
     rows = [row for block in reader.cut((file,)) for row in reader.parse(block)]
     pairs = [(row["src"], row["tgt"]) for row in rows if isinstance(row, dict)]
     assert reasons(pairs).count(None) == 5974  # as OpusFilter 3.3.1

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import table_of, write
 
-from lexmill.runtime import cluster, shards, storage, tables
+from lexmill.runtime import cluster, reading, shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import placement
 from lexmill.runtime.steps import Plan, step
@@ -46,38 +46,38 @@ def test_the_hash_follows_input_steps():
 
 def test_the_hash_follows_files(tmp_path):
     before = write(tmp_path / "a/x.txt", "one")
-    assert digest(before) == digest(storage.one_file(before.uri))
+    assert digest(before) == digest(reading.one_file(before.uri))
     twin = write(tmp_path / "b/x.txt", "two")
     for file in (before, twin):
         os.utime(file.uri, (5, 5))
-    assert len({digest(before), *(digest(storage.one_file(f.uri)) for f in (before, twin))}) == 3
+    assert len({digest(before), *(digest(reading.one_file(f.uri)) for f in (before, twin))}) == 3
 
 
 def test_a_linked_file_is_stamped_by_its_target(tmp_path):
     write(tmp_path / "real.txt", "one")
     (tmp_path / "in").mkdir()
     (tmp_path / "in/link.txt").symlink_to(tmp_path / "real.txt")
-    before = storage.find_files([str(tmp_path / "in")])
+    before = reading.find_files([str(tmp_path / "in")])
     write(tmp_path / "real.txt", "longer")
-    assert storage.find_files([str(tmp_path / "in")]) != before
+    assert reading.find_files([str(tmp_path / "in")]) != before
 
 
 def test_inputs_are_found_once_in_order_without_hidden_files(tmp_path):
     for name in ("b.txt", "a [1].txt", "deep/c.txt", ".hidden", "_manifest.json"):
         write(tmp_path / name, "x")
     patterns = [str(tmp_path), f"{tmp_path}/*.txt", f"{tmp_path}/a [1].txt"]
-    assert [f.name for f in storage.find_files(patterns)] == ["a [1].txt", "b.txt", "deep/c.txt"]
+    assert [f.name for f in reading.find_files(patterns)] == ["a [1].txt", "b.txt", "deep/c.txt"]
     with pytest.raises(UserError, match=r"No file matches .*none\.txt"):
-        storage.find_files([f"{tmp_path}/none.txt"])
+        reading.find_files([f"{tmp_path}/none.txt"])
 
 
-@pytest.mark.parametrize("module", [gzip, bz2, lzma, storage.zstd])
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, reading.zstd])
 def test_a_cut_file_is_named(tmp_path, module):
     packed = module.compress(os.urandom(50_000))
-    with storage.open_bytes(write(tmp_path / "whole", packed + packed)) as stream:
+    with reading.open_bytes(write(tmp_path / "whole", packed + packed)) as stream:
         assert len(stream.read()) == 100_000
     cut = write(tmp_path / "cut", packed[:-100])
-    with pytest.raises(UserError, match="cut is cut short"), storage.open_bytes(cut) as stream:
+    with pytest.raises(UserError, match="cut is cut short"), reading.open_bytes(cut) as stream:
         stream.read()
 
 
@@ -85,7 +85,7 @@ def test_a_cut_file_is_named(tmp_path, module):
 @pytest.mark.parametrize("shift", range(3))
 def test_the_encoding_sample_may_end_inside_a_character(tmp_path, encoding, shift):
     text = "x" * shift + "Die Größe ändert sich – 日本語.\n" * 150_000
-    with storage.open_text(write(tmp_path / "a.txt", text.encode(encoding))) as stream:
+    with reading.open_text(write(tmp_path / "a.txt", text.encode(encoding))) as stream:
         assert stream.read() == text
 
 

@@ -15,7 +15,7 @@ from support import DATA, needs_data, write
 
 from lexmill.corpora import blocks, wikidata, wikipedia
 from lexmill.corpora.wikitext import Wiki, clean
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Aside, Rejected
 
@@ -248,7 +248,7 @@ def test_wikidata_entities(tmp_path, monkeypatch, block_bytes):
     ],
 )
 def test_real_wikipedia_dumps(name, pages, redirects, articles, without_text):
-    file = storage.one_file(f"{DATA}/corpora/wikipedia/{name}.xml.bz2")
+    file = reading.one_file(f"{DATA}/corpora/wikipedia/{name}.xml.bz2")
     rows, rejected, targets = read(wikipedia.READER, file)
     assert len(rows) + rejected.total() == pages
     assert rejected["redirect"] == len(targets) == redirects
@@ -261,7 +261,7 @@ def test_real_wikipedia_dumps(name, pages, redirects, articles, without_text):
 
 @needs_data
 def test_real_wikidata_dump():
-    file = storage.one_file(f"{DATA}/corpora/wikidata/wikidata-20151109-head.json.bz2")
+    file = reading.one_file(f"{DATA}/corpora/wikidata/wikidata-20151109-head.json.bz2")
     rows, rejected, _ = read(wikidata.reader("en"), file)
     assert not rejected
     assert Counter(row["type"] for row in rows) == {"item": 542, "property": 458}

@@ -142,12 +142,12 @@ def _make_table(arguments: argparse.Namespace) -> None:
 
 def _generate(arguments: argparse.Namespace) -> None:
     from lexmill.formats.argctrl_files import Code, read_codes
-    from lexmill.runtime import settings, storage
+    from lexmill.runtime import reading, settings
 
     changes = settings.parse_assignments(word for word in arguments.settings if "=" in word)
     codes = [Code.parse(word) for word in arguments.settings if "=" not in word]
     if arguments.codes:
-        codes += read_codes(storage.find_files([arguments.codes]))
+        codes += read_codes(reading.find_files([arguments.codes]))
     if not (codes or arguments.counter or arguments.list):
         raise UserError('Give a code such as "nuclear energy CON waste", --counter or --list.')
 

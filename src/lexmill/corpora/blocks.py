@@ -12,13 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lexmill.formats.archives import Member
-from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 
 BLOCK_BYTES = 16 << 20
 MAX_RECORD_BYTES = 256 << 20
-
-__all__ = ["BLOCK_BYTES", "Lines", "Reader", "Source", "cut_after", "json_lines"]
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from lexmill.corpora import blocks, reddit, warc
 from lexmill.formats import records
 from lexmill.formats.archives import Member, open_members
 from lexmill.formats.records import Record
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Output, Rejected
 
 TEXT_COLUMNS = ("text", "sents", "sentence", "sent", "argument", "premise", "body", "content")
@@ -88,7 +88,7 @@ def _parts(member: Member, column: str) -> Iterator[Part]:
     if table := _own_table(member):
         batches = table.iter_batches(_batch_rows(table))
         return ((partial(list, [pa.table(batch)]), batch.nbytes) for batch in batches)
-    if member.stream.peek().startswith(b'{"') and storage.encoding_of(member.stream) == "utf_8_sig":
+    if member.stream.peek().startswith(b'{"') and reading.encoding_of(member.stream) == "utf_8_sig":
         lines = blocks.json_lines(member)
         return ((partial(_from_lines, block, column), len(block.data)) for block in lines)
     rows = _from_table(member, column) if records.holds_records(member) else _from_text(member)
@@ -154,7 +154,7 @@ def _from_text(member: Member) -> Iterator[Outcome]:
         place = f"{member.name}:{first}"
         return {"id": place, "text": text} if text else Rejected("no text", place)
 
-    with storage.as_text(member.stream, member.place) as text:
+    with reading.as_text(member.stream, member.place) as text:
         for number, line in enumerate(records.bounded_lines(text, member.place), 1):
             if "\0" in line:
                 raise UserError(f"{member.place} is no text, table, WARC file or Reddit dump.")

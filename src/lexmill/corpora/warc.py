@@ -16,9 +16,9 @@ from w3lib.encoding import html_to_unicode
 from lexmill.corpora import blocks
 from lexmill.corpora.html import main_text
 from lexmill.formats.archives import Member
-from lexmill.runtime import storage
+from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 MAX_PAGE_BYTES = 32 << 20
@@ -85,7 +85,7 @@ def parse(block: Block) -> Iterator[Outcome]:
 
 def listed_files(listing: InputFile, base_url: str, limit: int) -> list[InputFile]:
     """The first files of a crawl's `*.paths.gz`. They never change, so none is looked up."""
-    with storage.open_text(listing) as lines:
+    with reading.open_text(listing) as lines:
         paths = [line.strip() for line in lines if line.strip()]
     if not limit:
         raise UserError(f"{listing} lists {len(paths):,} files. Say how many to read with limit=.")

@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from lexmill.corpora.blocks import Reader, Source, cut_after
-from lexmill.runtime import storage
+from lexmill.corpora.blocks import cut_after
+from lexmill.runtime import reading
+from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Outcome, Rejected
 
@@ -62,7 +63,7 @@ def reader(language: str) -> Reader:
 def cut(source: Source) -> Iterator[bytes]:
     """Takes the dump's array, with one entity a line, and also plain JSON Lines."""
     (file,) = source
-    with storage.open_bytes(file) as stream:
+    with reading.open_bytes(file) as stream:
         blocks = cut_after(stream, b"\n", str(file))
         first = next(blocks, b"") + next(blocks, b"")
         start = _START.match(first)

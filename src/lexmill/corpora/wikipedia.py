@@ -12,9 +12,10 @@ from urllib.parse import quote
 import pyarrow as pa
 from lxml import etree
 
-from lexmill.corpora.blocks import Reader, Source, cut_after
+from lexmill.corpora.blocks import cut_after
 from lexmill.corpora.wikitext import Wiki, clean
-from lexmill.runtime import storage
+from lexmill.runtime import reading
+from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Aside, Outcome, Output, Rejected
 
@@ -59,7 +60,7 @@ class _Redirect(NamedTuple):
 
 def cut(source: Source) -> Iterator[Block]:
     (file,) = source
-    with storage.open_bytes(file) as stream:
+    with reading.open_bytes(file) as stream:
         try:
             blocks = cut_after(_as_utf8(stream), b"</page>", str(file))
             first = last = next(blocks, b"")
@@ -87,7 +88,7 @@ def _parser() -> Any:
     return etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True)
 
 
-def _site(head: bytes, file: storage.InputFile) -> Site:
+def _site(head: bytes, file: reading.InputFile) -> Site:
     if not _ROOT.search(head, 0, 4096):
         raise UserError(
             f"{file} is not a MediaWiki XML export. Give a dump such as *-pages-articles.xml.bz2."

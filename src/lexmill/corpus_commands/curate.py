@@ -14,7 +14,7 @@ from lexmill.corpus_commands.sieve import Settings, Sieve
 from lexmill.curate import duplicates, language
 from lexmill.curate.overlap import TestSets
 from lexmill.curate.user_filter import Function, UserFilter
-from lexmill.runtime import dumps, settings, storage, tables
+from lexmill.runtime import dumps, reading, settings, storage, tables
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -36,7 +36,7 @@ def curate(
     _check(chosen, reader.schema, parallel)
     own = UserFilter.from_function(keep) if keep else None
     own = UserFilter.from_file(chosen.filter) if chosen.filter else own
-    test_files = storage.find_files(chosen.test_sets)
+    test_files = reading.find_files(chosen.test_sets)
     tokenizer = find_model(chosen.tokenizer, "tokenizer") if chosen.tokenizer else None
     # These stand in the hash for the settings that name them.
     named = fingerprint(own, test_files, tokenizer)
@@ -55,7 +55,7 @@ def _open(chosen: Settings, inputs: Sequence[str], out: str) -> tuple[Reader, li
         if storage.names_in(folder).count(RECORD) and not storage.exists(f"{folder}/{MANIFEST}"):
             raise UserError(f"{folder} is not finished. Run its command again first.")
     inside = storage.absolute(out) + "/"
-    files = [file for file in storage.find_files(inputs) if not file.uri.startswith(inside)]
+    files = [file for file in reading.find_files(inputs) if not file.uri.startswith(inside)]
     if chosen.kind == "auto":
         return documents.reader(files, chosen.text_column), [(file,) for file in files]
     own = ingest.Opus(languages=chosen.languages) if chosen.kind == "opus" else None

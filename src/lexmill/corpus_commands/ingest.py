@@ -1,4 +1,4 @@
-"""`lexmill ingest`: a corpus's dumps to a table. It drops what has no text, or was not asked for."""
+"""`lexmill ingest`: a corpus's dumps to a table. It drops what has no text or is not asked for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from typing import Any
 from lexmill.corpora import blocks, reddit
 from lexmill.corpus_commands.output import write_output
 from lexmill.formats.archives import Member, open_members
-from lexmill.runtime import dumps, settings, storage
+from lexmill.runtime import dumps, reading, settings
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.settings import Count, placement
 from lexmill.runtime.steps import Facts
-from lexmill.runtime.storage import InputFile
 
 VERSION = 1
 
@@ -61,7 +61,7 @@ def ingest(kind: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any
     if (kind := kind.lower()) not in KINDS:
         raise UserError(f"There is no kind of corpus {kind!r}. {suggest(kind, KINDS)}")
     chosen = settings.override(KINDS[kind], changes)
-    reader, sources = open_corpus(kind, chosen, storage.find_files(inputs))
+    reader, sources = open_corpus(kind, chosen, reading.find_files(inputs))
     work = partial(dumps.map_dumps, reader=reader, sources=sources)
     return write_output(f"ingest {kind}", VERSION, chosen, sources, out, work)
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 from lexmill.curate.hashing import Array, run_hash, word_hashes
 from lexmill.formats.archives import open_members
 from lexmill.formats.records import bounded_lines, holds_records, sound_records
-from lexmill.runtime import storage, tables
+from lexmill.runtime import reading, tables
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 
 SHORTEST_RUN, LONGEST_RUN = 8, 13
 _FIELD_WORDS = 3
@@ -57,7 +57,7 @@ def _items(file: InputFile) -> Iterator[str]:
     with open_members(file) as members:
         for member in members:
             if not holds_records(member):
-                with storage.as_text(member.stream, member.place) as text:
+                with reading.as_text(member.stream, member.place) as text:
                     yield from filter(str.strip, bounded_lines(text, member.place))
                 continue
             for record in sound_records(member, _HEADERS, numbered=1):

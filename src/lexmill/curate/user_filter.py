@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
 
@@ -29,7 +29,7 @@ class UserFilter:
         path, _, name = spec.rpartition(":")
         if not path or not name.isidentifier():
             raise UserError(f"filter={spec} must have the form FILE.py:FUNCTION.")
-        with storage.open_text(storage.one_file(path)) as stream:
+        with reading.open_text(reading.one_file(path)) as stream:
             found = cls(name, stream.read())
         _load(found.source, name)
         return found

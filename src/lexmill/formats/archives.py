@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 
 _HIDDEN = re.compile(r"(^|/)(\.[^/.]|__MACOSX)")
 
@@ -33,7 +33,7 @@ class Member:
 @contextmanager
 def open_members(file: InputFile) -> Iterator[Iterator[Member]]:
     """The files in an archive, or the file itself if it is none."""
-    with storage.open_bytes(file) as stream:
+    with reading.open_bytes(file) as stream:
         try:
             yield _members(Member(file.name, str(file), stream))
         except (tarfile.TarError, zipfile.BadZipFile) as error:
@@ -42,7 +42,7 @@ def open_members(file: InputFile) -> Iterator[Iterator[Member]]:
 
 def _members(outer: Member) -> Iterator[Member]:
     def inner(name: str, raw: object) -> Member:
-        return Member(f"{outer.name}/{name}", f"{outer.place}/{name}", storage.decompressed(raw))
+        return Member(f"{outer.name}/{name}", f"{outer.place}/{name}", reading.decompressed(raw))
 
     if outer.suffix in ("xlsx", "xls", "ods", "docx", "doc", "pdf"):
         raise UserError(

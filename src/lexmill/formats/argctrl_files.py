@@ -14,9 +14,9 @@ from urllib.parse import unquote
 from lexmill.formats.archives import Member, open_members
 from lexmill.formats.arguments import CON, NO_ARGUMENT, PRO, TEXT, parse_stance
 from lexmill.formats.records import Record, read_records, sound_records
-from lexmill.runtime import storage
+from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 _LONG_STANCES = {PRO: "Argument_for", CON: "Argument_against"}
@@ -139,7 +139,7 @@ def _document(member: Member) -> Row:
     match = re.fullmatch(r"(.+?)_(PRO|CON)_(.+)\.txt(\.\w+)?", posixpath.basename(member.name))
     if not match:
         raise UserError(f"{member.place} is not named <topic>_<PRO|CON>_<aspect>.txt.")
-    with storage.as_text(member.stream, member.place) as text:
+    with reading.as_text(member.stream, member.place) as text:
         code = {
             "topic": _from_name(match[1]),
             "stance": match[2],

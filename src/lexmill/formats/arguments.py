@@ -9,7 +9,7 @@ from typing import Any
 from lexmill.formats.archives import Member, open_members
 from lexmill.formats.conll import read_conll
 from lexmill.formats.records import Record, column_key, holds_records, read_records, sound_records
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 PRO, CON, NO_ARGUMENT = "PRO", "CON", "NONE"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lexmill.formats.archives import Member
 from lexmill.formats.records import bounded_lines
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 
 
@@ -18,7 +18,7 @@ class Tagged:
 
 def read_conll(member: Member) -> Iterator[Tagged]:
     """The sentences of a file. A first column that counts the tokens is passed over."""
-    with storage.as_text(member.stream, member.place) as text:
+    with reading.as_text(member.stream, member.place) as text:
         lines = enumerate(bounded_lines(text, member.place), 1)
         for filled, block in itertools.groupby(lines, key=lambda line: bool(line[1].strip())):
             rows = [_cells(member, *line) for line in block if filled and not _is_remark(line[1])]

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lexmill.formats.archives import Member, open_members
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 
 MAX_RECORD_CHARS = 64 << 20
 _SAMPLE_LINES = 5000
@@ -95,7 +95,7 @@ def member_records(member: Member, header: Collection[str], numbered: int = 0) -
     if member.suffix == "parquet":
         yield from _parquet(member)
         return
-    with storage.as_text(member.stream, member.place) as text:
+    with reading.as_text(member.stream, member.place) as text:
         lines = bounded_lines(text, member.place)
         sample = list(itertools.islice(lines, _SAMPLE_LINES))
         start = next((line.strip() for line in sample if line.strip()), "")

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexmill.runtime import progress, storage, tables, workers
+from lexmill.runtime import progress, reading, storage, tables, workers
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, fingerprint
-from lexmill.runtime.storage import InputFile
 from lexmill.runtime.tables import Output
 
 # Ray takes 5 to 9 seconds to start, so fewer bytes than this are done sooner without it.
@@ -96,7 +96,7 @@ class _Run:
         size = sum(file.size for file in job.source)
         try:
             for block in [job.source] if self.whole else self.reader.cut(job.source):
-                reached = size if self.whole else sum(map(storage.position_in, job.source))
+                reached = size if self.whole else sum(map(reading.position_in, job.source))
                 name, new = _shard(job.prefix, count), max(min(reached, size) - shown, 0)
                 count, shown = count + 1, shown + new
                 yield new if name in job.written else _Piece(name, block, new)

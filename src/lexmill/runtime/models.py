@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from lexmill.runtime import storage
+from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.steps import Step
 
@@ -36,7 +36,7 @@ class Model:
 def find_model(name: str, key: str = "model") -> Model:
     """Checks that a model can be had, without fetching its weights. `key` names the setting."""
     if storage.exists(f"{name}/config.json"):
-        stamps = repr([(file.name, file.size, file.stamp) for file in storage.find_files([name])])
+        stamps = repr([(file.name, file.size, file.stamp) for file in reading.find_files([name])])
         return Model(hashlib.sha256(stamps.encode()).hexdigest(), storage.absolute(name))
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise UserError(f"{key}={storage.redact(name)}: no folder with a config.json is there.")

@@ -1,7 +1,6 @@
 """Reading over a network that fails now and then: retries with backoff, from where it stopped."""
 
 import io
-import itertools
 import random
 import time
 from collections.abc import Callable
@@ -24,7 +23,9 @@ def version_of(info: dict[str, Any]) -> list[Any]:
 
 
 def retried(action: Callable[[], T], name: str) -> T:
-    for attempt in itertools.count(1):
+    attempt = 0
+    while True:
+        attempt += 1
         try:
             return action()
         except UserError:
@@ -39,7 +40,6 @@ def retried(action: Callable[[], T], name: str) -> T:
                     "The same command resumes the work."
                 ) from None
             time.sleep(FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.75, 1.25))
-    raise AssertionError
 
 
 def _status(error: BaseException) -> int | None:

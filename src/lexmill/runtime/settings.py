@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 import yaml
 
-from lexmill.runtime import storage
+from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError, suggest
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ def read_config(uri: str) -> dict[str, Any]:
     """Reads a YAML or JSON file into dotted keys."""
     try:
         # BaseLoader leaves every value as text, so that `no` and `007` get the field's own type.
-        with storage.open_text(storage.one_file(uri)) as stream:
+        with reading.open_text(reading.one_file(uri)) as stream:
             tree = yaml.load(stream.read().expandtabs(2), yaml.BaseLoader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{uri} is not valid YAML: {error}") from None

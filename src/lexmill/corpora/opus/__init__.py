@@ -10,11 +10,11 @@ from typing import Literal
 
 import pyarrow as pa
 
-from lexmill.corpora.blocks import Reader, Source
 from lexmill.corpora.opus import moses, tmx, xces
-from lexmill.runtime import storage
+from lexmill.runtime import reading
+from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Output
 
 SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "src", "tgt", "src_lang", "tgt_lang")])
@@ -72,7 +72,7 @@ def _named_apart(files: Sequence[InputFile]) -> Sequence[InputFile]:
 
 
 def _kind(file: InputFile) -> _Kind:
-    with storage.open_bytes(file) as stream:
+    with reading.open_bytes(file) as stream:
         head = next(moses.without_bom(stream, str(file), _HEAD_BYTES), b"")
     name = moses.plain_name(file.name).lower()
     if head.startswith(b"PK\x03\x04") or name.endswith(".zip"):

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexmill.corpora import blocks
-from lexmill.runtime import storage
+from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Output, Rejected
 
 EMPTY_SIDE = "empty side"
@@ -87,7 +87,7 @@ def reporting_damage(file: InputFile) -> Iterator[None]:
 
 @contextmanager
 def open_zip(file: InputFile) -> Iterator[zipfile.ZipFile]:
-    # Not storage.open_bytes, whose large buffer would be filled anew at every seek.
+    # Not reading.open_bytes, whose large buffer would be filled anew at every seek.
     filesystem, path = storage.locate(file.uri)
     with (
         filesystem.open(path, "rb") as raw,
@@ -187,9 +187,9 @@ def _chunks(side: _Side) -> Iterator[bytes]:
 def _open(side: _Side) -> Iterator[io.BufferedReader]:
     if side.member:
         with open_zip(side.file) as archive, archive.open(side.member) as member:
-            yield storage.decompressed(member)
+            yield reading.decompressed(member)
     else:
-        with storage.open_bytes(side.file) as stream:
+        with reading.open_bytes(side.file) as stream:
             yield stream
 
 

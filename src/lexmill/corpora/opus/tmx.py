@@ -9,9 +9,9 @@ from lxml import etree
 
 from lexmill.corpora import blocks
 from lexmill.corpora.opus import moses
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected
 
 MISSING_LANGUAGE = "missing language"
@@ -65,7 +65,7 @@ def blanked(xml: bytes) -> bytes:
 def cut(file: InputFile, languages: tuple[str, ...]) -> Iterator[Units]:
     languages = _languages(file, languages)
     opening, held, units, lines = b"", b"", 0, 0
-    with storage.open_bytes(file) as stream:
+    with reading.open_bytes(file) as stream:
         # UTF-16 arrives as UTF-8, whatever it declares.
         encoding = "utf-8" if stream.peek().startswith(moses.UTF16_MARKS) else None
         for chunk in moses.without_bom(stream, str(file), blocks.BLOCK_BYTES):
@@ -94,7 +94,7 @@ def _languages(file: InputFile, wanted: tuple[str, ...]) -> tuple[str, ...]:
     """Reads only until two languages are known, which is mostly the first unit."""
     codes: dict[str, None] = {}
     source, has_units = "", False
-    with storage.open_bytes(file) as stream:
+    with reading.open_bytes(file) as stream:
         for element in elements(stream, str(file), "header", "tu"):
             if etree.QName(element).localname == "header":
                 source = element.get("srclang", "").lower()

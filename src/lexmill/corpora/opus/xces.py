@@ -10,9 +10,9 @@ from typing import Any
 
 from lexmill.corpora import blocks
 from lexmill.corpora.opus import moses, tmx
-from lexmill.runtime import storage
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import InputFile
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected
 
 MISSING_DOCUMENT = "missing document"
@@ -69,7 +69,7 @@ class _Shelf:
         if others:
             raise UserError(f"{name} is in {file} and in {others[0][0]}. Give only one of them.")
         with moses.reporting_damage(file), self.archives[file].open(member) as stream:
-            xml = storage.decompressed(stream).read(blocks.MAX_RECORD_BYTES + 1)
+            xml = reading.decompressed(stream).read(blocks.MAX_RECORD_BYTES + 1)
         if len(xml) > blocks.MAX_RECORD_BYTES:
             raise UserError(f"{file}/{member} is over 256 MiB. Use this corpus's Moses files.")
         return _Document(f"{file}/{member}", language, xml)
@@ -104,7 +104,7 @@ def _groups(
 ) -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
     """The source document, the target document and the links of each group."""
     links: list[tuple[str, str]] = []
-    with storage.open_bytes(alignment) as stream:
+    with reading.open_bytes(alignment) as stream:
         for element in tmx.elements(stream, str(alignment), "link", "linkGrp"):
             if element.tag.endswith("link"):
                 src_ids, _, tgt_ids = element.get("xtargets", "").partition(";")

@@ -12,7 +12,7 @@ from lexmill.recipes.argctrl.novelty import TrainingText
 from lexmill.recipes.argctrl.settings import Generation
 from lexmill.recipes.argctrl.stance import StanceModels
 from lexmill.recipes.argctrl.topics import Topic, make_topic
-from lexmill.runtime import storage, tables
+from lexmill.runtime import reading, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.steps import Facts, Step, read_versioned, step, write_versioned
@@ -34,7 +34,7 @@ class Bundle:
     generation: Generation
 
     def codes(self) -> list[Code]:
-        return read_codes([storage.one_file(self._file(CODES))])
+        return read_codes([reading.one_file(self._file(CODES))])
 
     def training_text(self) -> TrainingText:
         return TrainingText.load(self._file(TRAINING_TEXT))

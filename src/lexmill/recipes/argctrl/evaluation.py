@@ -26,8 +26,8 @@ from lexmill.recipes.argctrl.stance import StanceLabeller, StanceModels
 from lexmill.recipes.argctrl.topics import claims
 from lexmill.runtime import shards, tables
 from lexmill.runtime.models import Model
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
-from lexmill.runtime.storage import InputFile
 from lexmill.runtime.tables import Row
 from lexmill.tasks.classify import Classify
 from lexmill.tasks.embed import Embed

@@ -19,8 +19,8 @@ from lexmill.recipes.argctrl.topics import Topic, topic_name
 from lexmill.runtime import dumps, shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
-from lexmill.runtime.storage import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 DOCUMENTS = pa.schema(

@@ -16,8 +16,8 @@ from lexmill.running import Results
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.progress import log
+from lexmill.runtime.reading import find_files
 from lexmill.runtime.steps import Plan, Step
-from lexmill.runtime.storage import find_files
 from lexmill.tasks.causal import CausalLM
 from lexmill.training.steps import plan_training
 

@@ -16,12 +16,12 @@ from lexmill.recipes.argctrl.labelling import topics_and_texts
 from lexmill.recipes.argctrl.settings import Supervised
 from lexmill.recipes.argctrl.stance import ARGUMENT_LABELS, STANCE_LABELS
 from lexmill.recipes.argctrl.topics import claims, topic_name
-from lexmill.runtime import storage, tables
+from lexmill.runtime import reading, tables
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.reading import InputFile
 from lexmill.runtime.shards import stable_hash
 from lexmill.runtime.steps import Facts, Plan, Step, step
-from lexmill.runtime.storage import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 from lexmill.tasks.classify import Classify, Regress
 from lexmill.tasks.tag import Tag
@@ -43,7 +43,7 @@ class Trained:
 
 
 def plan_reading(plan: Plan, kind: Kind, settings: Supervised, seed: int) -> Step:
-    inputs = storage.find_files(settings.data)
+    inputs = reading.find_files(settings.data)
     held = {"dev": settings.dev_topics, "test": settings.test_topics}
     return plan.add(f"{kind}-data", read_labelled, kind, inputs, held, seed)
 
