@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import DATA, needs_data, sample_sentences, write
 
 import lexmill
-from lexmill.corpora import blocks
+from lexmill.corpora import blocks, documents
 from lexmill.curate import duplicates, hashing, language, masking
 from lexmill.runtime.errors import UserError
 from lexmill.training.batches import Batches
@@ -25,7 +25,10 @@ GERMAN = (
     "Morgens stehen die Busse oft lange im Stau. Eine Straßenbahn soll ab kommendem Herbst für "
     "Entlastung sorgen. Anwohner begrüßen den Plan, fürchten jedoch den Lärm der Baustelle."
 )
-CHINESE = "这座城市去年新建了三所学校，因此许多家庭搬到了房价还能承受的郊区。不过交通明显变得更加拥挤，早上公交车常常堵在路上。"  # noqa: RUF001
+CHINESE = (
+    "这座城市去年新建了三所学校，因此许多家庭搬到了房价还能承受的郊区。"  # noqa: RUF001
+    "不过交通明显变得更加拥挤，早上公交车常常堵在路上。"  # noqa: RUF001
+)
 
 
 def prose(seed, sentences=12):
@@ -240,3 +243,18 @@ def test_token_shards_hold_all_the_text_and_feed_the_trainer(tmp_path, gpt):
 def test_mistakes(tmp_path, changes, message):
     with pytest.raises(UserError, match=message):
         lexmill.curate_corpus(jsonl(tmp_path / "a.jsonl", ["a"]), tmp_path / "out", changes)
+
+
+def test_no_column_of_any_input_is_lost(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    for name in ("first", "second"):
+        rows = pa.table({"id": [name], "text": [prose(name)], name: [1]})
+        pq.write_table(rows, tmp_path / f"in/{name}.parquet")
+    lexmill.curate_corpus(tmp_path / "in", tmp_path / "out", ONLY)
+    assert [column(tmp_path / "out", name) for name in ("first", "second")] == [
+        [1, None],
+        [None, 1],
+    ]
+    monkeypatch.setattr(documents, "INSPECTED_FILES", 1)
+    with pytest.raises(UserError, match=r"second\.parquet has columns .*'second'"):
+        lexmill.curate_corpus(tmp_path / "in", tmp_path / "other", ONLY)

@@ -55,7 +55,7 @@ def small_blocks(monkeypatch):
 
 def test_the_command_writes_a_table_a_manifest_and_a_report(tmp_path):
     file = write(tmp_path / "RC_2020-01.zst", reading.zstd.compress(comments(range(100))))
-    words = ["subreddits=r/energy", "since=2020-01-02", "until=2020-01-03", "min_score=2"]
+    words = ["subreddits=/r/energy/", "since=2020-01-02", "until=2020-01-03", "min_score=2"]
     run = [*LEXMILL, "ingest", "reddit", file.uri, "--out", tmp_path / "out", *words]
     done = subprocess.run(run, capture_output=True, text=True, check=True)
     wanted = kept(n for n in range(24, 72) if n % 2 == 0 and n % 5 >= 2)
@@ -133,7 +133,7 @@ def test_one_file_on_ray_killed_and_resumed_without_it_has_each_row_once(tmp_pat
 
 
 class Flaky(BaseHTTPRequestHandler):
-    """Answers 503 to every third request, and hangs up after at most 3,000 bytes of a body."""
+    """Answers 503 now and then, and hangs up in long bodies: without ranges, later each time."""
 
     def log_message(self, *_):
         pass
@@ -152,20 +152,17 @@ class Flaky(BaseHTTPRequestHandler):
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
-        sent = 3000 * (1 if server.has_ranges else len(server.requests))
-        self.wfile.write(content[start : start + sent] if body else b"")
+        sent = 1_500_000 * (1 if server.has_ranges else len(server.requests) // 3)
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(content[start : start + sent] if body else b"")
 
 
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(remote, "FIRST_WAIT", 0.001)
     with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as flaky:
-        flaky.files, flaky.requests, flaky.has_ranges, flaky.fails_every = (
-            {"/a.wet.gz": WET},
-            [],
-            True,
-            5,
-        )
+        flaky.files, flaky.requests = {"/a.wet.gz": WET}, []
+        flaky.has_ranges, flaky.fails_every = True, 5
         flaky.url = f"http://127.0.0.1:{flaky.server_port}"
         threading.Thread(target=flaky.serve_forever, daemon=True).start()
         yield flaky
@@ -174,11 +171,9 @@ def server(monkeypatch):
 
 @pytest.mark.parametrize("has_ranges", [True, False])
 def test_http_reads_retry_and_resume(server, tmp_path, has_ranges):
-    server.has_ranges = has_ranges
-    facts = lexmill.ingest_corpus(
-        "commoncrawl", f"{server.url}/a.wet.gz?key=secret", tmp_path / "o"
-    )
-    assert facts["rows_kept"] == 17
+    server.has_ranges, server.files["/RC"] = has_ranges, comments(range(40_000))
+    lexmill.ingest_corpus("reddit", f"{server.url}/RC?key=secret", tmp_path / "o")
+    assert ids(tmp_path / "o") == kept(range(40_000))
     assert any(asked not in (None, "bytes=0-") for asked in server.requests)
     assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "o").glob("_*.*"))
 

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -21,13 +22,16 @@ from lexmill.runtime.tables import Outcome, Output, Rejected
 
 TEXT_COLUMNS = ("text", "sents", "sentence", "sent", "argument", "premise", "body", "content")
 DOCUMENT_CHARS = 20_000
+INSPECTED_FILES = 16
+"""For the columns: so many of the files with one folder and extension."""
 SCHEMA = pa.schema(dict.fromkeys(["id", "text", "url", "meta"], pa.string()))
 """Of tables and text. `meta` holds a row's other fields, as JSON."""
 
-_REMEDY = "Set text_column to the column's name, or to its number from 1."
+_REMEDY = "Set text_column (in a recipe, data.text_column) to its name, or its number from 1."
 
-Part = tuple[Callable[[], Iterable[Output]], int]
-"""Some rows, still to be parsed, and their size in bytes."""
+Unparsed = Callable[[], Iterable[Output]]
+Part = tuple[Unparsed, int]
+"""Some rows, and their size in bytes."""
 
 
 def reader(files: Sequence[InputFile], text_column: str = "") -> Reader:
@@ -35,13 +39,15 @@ def reader(files: Sequence[InputFile], text_column: str = "") -> Reader:
 
     The rows have the columns of every kind of input among `files`.
     """
-    # Files in one folder with one extension are taken to be of one kind.
-    kinds = {(file.uri.rpartition("/")[0], file.name.partition(".")[2]): file for file in files}
+    alike = defaultdict(list)
+    for file in files:
+        alike[file.uri.rpartition("/")[0], file.name.partition(".")[2]].append(file)
+    schemas = [_schema(file) for some in alike.values() for file in some[:INSPECTED_FILES]]
     try:
-        schema = pa.unify_schemas(list(map(_schema, kinds.values())), promote_options="permissive")
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise UserError(f"The inputs' columns do not go together: {error}") from None
-    return Reader(schema, partial(_cut, records.column_key(text_column)), _parse)
+    return Reader(schema, partial(_cut, records.column_key(text_column), schema), _parse)
 
 
 def _schema(file: InputFile) -> pa.Schema:
@@ -63,10 +69,10 @@ def _own_table(member: Member) -> pq.ParquetFile | None:
     return table if {"id", "text"} <= texts or {"id", "src", "tgt"} <= texts else None
 
 
-def _cut(column: str, source: Source) -> Iterator[list[Callable[[], Iterable[Output]]]]:
+def _cut(column: str, schema: pa.Schema, source: Source) -> Iterator[list[Unparsed]]:
     block, size = [], 0
     with open_members(source[0]) as members:
-        for part, added in (part for member in members for part in _parts(member, column)):
+        for part, added in (part for member in members for part in _parts(member, column, schema)):
             block.append(part)
             if (size := size + added) >= blocks.BLOCK_BYTES // 2:
                 yield block
@@ -75,17 +81,22 @@ def _cut(column: str, source: Source) -> Iterator[list[Callable[[], Iterable[Out
         yield block
 
 
-def _parse(block: list[Callable[[], Iterable[Output]]]) -> Iterator[Output]:
+def _parse(block: list[Unparsed]) -> Iterator[Output]:
     for part in block:
         yield from part()
 
 
-def _parts(member: Member, column: str) -> Iterator[Part]:
+def _parts(member: Member, column: str, schema: pa.Schema) -> Iterator[Part]:
     if warc.is_warc(member):
         return ((partial(warc.parse, block), block.size) for block in warc.cut(member))
     if reddit.is_dump(member):
         return ((partial(reddit.parse, b), len(b.data)) for b in blocks.json_lines(member))
     if table := _own_table(member):
+        if others := set(table.schema_arrow.names) - set(schema.names):
+            raise UserError(
+                f"{member.place} has columns that the files before it lack: {sorted(others)}. "
+                "Move it to a folder of its own."
+            )
         batches = table.iter_batches(_batch_rows(table))
         return ((partial(list, [pa.table(batch)]), batch.nbytes) for batch in batches)
     if member.stream.peek().startswith(b'{"') and reading.encoding_of(member.stream) == "utf_8_sig":

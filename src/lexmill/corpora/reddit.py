@@ -111,7 +111,9 @@ def _unwanted(rows: pa.Table, selection: Selection) -> dict[str, Any]:
     """A post that lacks what it is selected by is not selected."""
     reasons = {"not a post": pc.and_(rows["body"].is_null(), rows["title"].is_null())}
     if selection.subreddits:
-        names = pa.array([name.lower().rpartition("r/")[2] for name in selection.subreddits])
+        names = pa.array(
+            [name.lower().strip("/").removeprefix("r/") for name in selection.subreddits]
+        )
         reasons["in another subreddit"] = pc.invert(
             pc.is_in(pc.utf8_lower(rows["subreddit"]), names)
         )

@@ -142,7 +142,7 @@ def _described(row: Row, description: Any) -> Outcome:
     page = description
     for key in ("Envelope", "Payload-Metadata", "HTTP-Response-Metadata", "HTML-Metadata"):
         if not isinstance(page, dict) or not isinstance(page := page.get(key), dict):
-            return Rejected("not a page", row["url"])
+            return Rejected("no text" if key == "HTML-Metadata" else "not a page", row["url"])
     links = msgspec.convert(page.get("Links", []), list[dict[str, Any]])
     outlinks = [{"url": str(a["url"]), "text": str(a.get("text", ""))} for a in links if "url" in a]
     title = msgspec.convert(page.get("Head", {}), dict[str, Any]).get("Title", "")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lexmill.report import page
-from lexmill.report.blocks import Figures, Funnel, Stage, Table
+from lexmill.report.blocks import Block, Figures, Funnel, Stage, Table
 from lexmill.runtime import cluster, settings, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import claimed
@@ -67,7 +67,7 @@ def _report(name: str, facts: Facts, chosen: Any) -> str:
         "rows a second, in the last attempt": f"{read / max(facts['seconds'], 0.01):,.0f}",
     }
     stages = [Stage("Read", read), Stage("Kept", kept, facts["rejected"], facts["samples"])]
-    blocks = [
+    blocks: list[Block] = [
         Figures("Result", figures),
         Funnel("What was dropped", stages, "Open a reason to see samples."),
         Table("Settings", ["Key", "Value"], [*settings.as_typed(chosen).items()], folded=True),

@@ -117,8 +117,8 @@ class Sieve:
 
     def _pairs(self, rows: pa.Table) -> Sifting:
         if "pairs" in self.chosen.rules:
-            sides = (rows[side].combine_chunks() for side in ("src", "tgt"))
-            rows = yield from _sift_by(rows, pairs.judge(*sides, self.chosen.pairs))
+            src, tgt = (rows[side].combine_chunks() for side in ("src", "tgt"))
+            rows = yield from _sift_by(rows, pairs.judge(src, tgt, self.chosen.pairs))
         if self.chosen.detect_language:
             for side, code in zip(("src", "tgt"), self.chosen.languages, strict=False):
                 other = [language.is_other_than(text, code) for text in rows[side].to_pylist()]

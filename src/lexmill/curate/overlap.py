@@ -33,7 +33,8 @@ class TestSets:
 
     @classmethod
     def read(cls, files: Sequence[InputFile]) -> "TestSets":
-        runs, sizes = [], set()
+        runs: list[Array] = []
+        sizes = set()
         for file in files:
             before = len(runs)
             for items in tables.batched(_items(file), 10_000):

@@ -41,7 +41,14 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
         stream, options={zstd.DecompressionParameter.window_log_max: 31}
     ),
 }
-_DAMAGE = (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstd.ZstdError)
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +46,7 @@ class Aside:
 
 
 Outcome = Row | Rejected
-Output = Outcome | Aside | pa.Table
+Output: TypeAlias = Outcome | Aside | pa.Table
 """What a shard is written from. Many rows at once come as an Arrow table."""
 
 
