@@ -25,7 +25,7 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="LEXMILL_TEST_DATA nam
 
 @cache
 def sample_sentences():
-    files = sorted((ROOT / "examples/argctrl").glob("*.yaml"))
+    files = sorted((ROOT / "examples/argctrl_sample").glob("*.yaml"))
     pages = [page for file in files for page in yaml.safe_load(file.read_text())["pages"]]
     return [s for page in pages for text in page["paragraphs"] for s in split_sentences(text)]
 

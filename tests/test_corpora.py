@@ -39,7 +39,7 @@ def cleaned(*posts):
 
 
 def test_the_bundled_dumps_are_those_of_the_examples(tmp_path):
-    runpy.run_path(str(ROOT / "examples/argctrl/pack.py"))["pack"](tmp_path)
+    runpy.run_path(str(ROOT / "examples/argctrl_sample/pack.py"))["pack"](tmp_path)
     packed, bundled = (reading.find_files([str(folder)]) for folder in (tmp_path, SAMPLE))
     assert [len(texts(file)) for file in bundled] == [78, 18, 17]
     assert list(map(texts, packed)) == list(map(texts, bundled))
