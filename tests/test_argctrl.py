@@ -1,5 +1,6 @@
 """The main job through its real entry points."""
 
+import gzip
 import json
 import re
 import shutil
@@ -12,6 +13,7 @@ from support import LEXMILL, as_words, sample_sentences, started, write
 
 import lexmill
 from lexmill.cli import main
+from lexmill.corpora import documents
 from lexmill.formats.argctrl_files import Code
 from lexmill.recipes.argctrl.arguer import Arguer
 from lexmill.recipes.argctrl.evaluation import has_aspect
@@ -159,7 +161,9 @@ def test_killed_again_and_again_it_ends_like_the_unbroken_run(toy_run, toy, tmp_
 
 
 def test_the_originals_files_give_the_same_training_again(toy_run, toy, tmp_path):
-    lexmill.run("argctrl", toy | {"data.arguments": toy_run / "training_data"}, out=tmp_path / "a")
+    write(shutil.copytree(toy_run / "training_data", tmp_path / "in") / "LICENSE.txt", "Terms")
+    archive = shutil.make_archive(tmp_path / "given", "zip", tmp_path / "in")
+    lexmill.run("argctrl", toy | {"data.arguments": archive}, out=tmp_path / "a")
     codes = Path("model/control_codes.jsonl")
     assert (tmp_path / "a" / codes).read_text() == (toy_run / codes).read_text()
     documents = {"data.arguments": f"{toy_run}/training_data/*/*/final", "data.held_out": 0}
@@ -232,6 +236,10 @@ def test_labelled_data_trains_the_labellers(tmp_path, toy, bert, finder):
         (["model=./no/such/folder"], "model=./no/such/folder: no folder"),
         (["documents.min_arguments=500"], "lower documents.min_arguments"),
         (["sentences.min_words=59"], "No sentence is left"),
+        (["topics=nuclear energy,lentil soup", "documents.min_arguments=4"], "on 'lentil soup'"),
+        (["topics=should we ban cars?"], "is a question"),
+        (["max_length=1024"], "lower max_length"),
+        (["train.workers=2", "ray=never"], "need Ray"),
     ],
 )
 def test_a_mistake_exits_with_2_before_training(capsys, tmp_path, toy, words, message):
@@ -239,6 +247,38 @@ def test_a_mistake_exits_with_2_before_training(capsys, tmp_path, toy, words, me
     assert (status, "Traceback" in err) == (2, False)
     assert message in err
     assert not list(tmp_path.glob("steps/train*"))
+
+
+def test_a_model_of_the_wrong_kind_is_refused_first(tmp_path, toy, gpt, bert):
+    bare = shutil.copytree(gpt, tmp_path / "bare", ignore=shutil.ignore_patterns("token*"))
+    for change, message in [
+        ({"model": bert}, "no causal language model"),
+        ({"model": bare}, "tokenizer"),
+        ({"evaluate.judge": gpt}, "no NLI model"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            lexmill.run("argctrl", toy | change, out=tmp_path / "out")
+    assert not list(tmp_path.glob("out/steps/documents*"))
+
+
+def test_a_run_does_not_replace_its_own_input(toy_run, toy):
+    for change in ({"data.arguments": toy_run / "training_data"}, {"model": toy_run / "model"}):
+        with pytest.raises(UserError, match="lies in --out"):
+            lexmill.run("argctrl", toy | change, out=toy_run)
+
+
+def test_a_mended_dump_costs_only_its_own_reading(tmp_path, toy, monkeypatch):
+    text = "\n".join(sample_sentences())
+    write(tmp_path / "in/a.txt", text)
+    write(tmp_path / "in/b.txt.gz", gzip.compress(text.encode())[:-50])
+    changes = toy | {"data.train": tmp_path / "in"}
+    with pytest.raises(UserError, match=r"b\.txt\.gz is cut short"):
+        lexmill.run("argctrl", changes, out=tmp_path / "out")
+    write(tmp_path / "in/b.txt.gz", gzip.compress(text.encode()))
+    read, cut = [], documents._cut
+    monkeypatch.setattr(documents, "_cut", lambda *given: read.append(given[-1]) or cut(*given))
+    lexmill.run("argctrl", changes, out=tmp_path / "out")
+    assert [file.name for (file,) in read] == ["b.txt.gz"]
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path, toy):

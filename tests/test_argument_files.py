@@ -117,3 +117,11 @@ def test_any_topic_and_aspect_survive_as_a_file_name(tmp_path_factory, topic, as
     for file in (document, merged):
         (back,) = argctrl_files.read_arguments(file)
         assert (back["topic"], back["stance"], back["aspects"]) == (topic, "CON", [aspect])
+
+
+def test_a_long_topic_and_aspect_are_written_and_read_whole(tmp_path):
+    topic, aspect = "we should " * 30 + "go", "я" * 200
+    row = {"stance": "CON", "text": "It leaks.", "aspects": [aspect], "score": 2.0}
+    argctrl_files.write_topic(str(tmp_path), topic, [row], {Code(topic, "CON", aspect): ["It."]})
+    (back,) = argctrl_files.read_arguments(reading.one_file(f"{tmp_path}/*/processed"))
+    assert (back["topic"], back["aspects"]) == (topic, [aspect])

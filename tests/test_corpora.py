@@ -182,3 +182,26 @@ def test_other_fields_are_kept(tmp_path):
     assert read(file)[0] == [
         {"id": "007", "text": "One.\nTwo.", "url": None, "meta": '{"score":7.5}'}
     ]
+
+
+def test_a_users_json_is_not_taken_for_reddit_and_keeps_its_names(tmp_path):
+    line = '{"_id": 1, "id": "a", "body": "> Hi", "parent_id": 2, "C++": NaN, "C#": "\\ud83d"}\n'
+    meta = '{"_id":1,"parent_id":2,"C++":null,"C#":"?"}'
+    assert read(write(tmp_path / "a.jsonl", line))[0] == [
+        {"id": "a", "text": "> Hi", "url": None, "meta": meta}
+    ]
+
+
+@pytest.mark.parametrize(
+    "header", ["Content-Encoding: gzip", "Content-Encoding: none", "Transfer-Encoding: chunked"]
+)
+def test_a_decoded_body_under_its_old_header_is_read(tmp_path, header):
+    http = f"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n{header}\r\n\r\nSome words."
+    head = "WARC/1.0\r\nWARC-Type: response\r\nContent-Type: application/http; msgtype=response"
+    record = f"{head}\r\nContent-Length: {len(http)}\r\n\r\n{http}\r\n\r\n"
+    assert texts(write(tmp_path / "a.warc", record)) == ["Some words."]
+
+
+def test_a_wikipedia_dump_is_not_read_as_text(tmp_path):
+    with pytest.raises(UserError, match="lexmill ingest wikipedia"):
+        texts(write(tmp_path / "a.xml", '<mediawiki xmlns="x"></mediawiki>'))

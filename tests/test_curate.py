@@ -97,7 +97,7 @@ def test_signatures_estimate_jaccard_similarity():
 
 def test_words_ignore_case_accents_and_punctuation():
     texts = pa.array(
-        ["skipped", "Don’t SERVE café, Größe!", "dont serve cafe große", "日本a語", ""]
+        ["skipped", "Don’t SERVE café, Größe!", "dont sệrve cafe große", "日本a語", ""]
     )
     hashes, starts = hashing.word_hashes(texts.slice(1))
     assert starts.tolist() == [0, 4, 8, 12, 12]
@@ -161,6 +161,20 @@ def test_tatoebas_test_pairs_leave_its_training_file(tmp_path):
         ("Call +44 20 7946 0958 or (415) 555-0132.", "Call [PHONE] or [PHONE]."),
         ("Tel. 030/1234567, 01 23 45 67 89, 1-800-555-0199", "Tel. [PHONE], [PHONE], [PHONE]"),
         ("From 203.0.113.7:80 and 2001:db8::8a2e:370.", "From [IP]:80 and [IP]."),
+        (
+            "IP:192.168.10.20, Tel.+49 30 12345678, Tel.030 12345678",
+            "IP:[IP], Tel.[PHONE], Tel.[PHONE]",
+        ),
+        ("fax-212-555-1234/212-555-1235x12", "fax-[PHONE]/[PHONE]x12"),
+        (
+            "06.12.34.56.78; 07911123456; 020 7946 0958 020 7946 0959",
+            "[PHONE]; [PHONE]; [PHONE] [PHONE]",
+        ),
+        (
+            "+33\xa01\xa023\xa045\xa067\xa089, (212) 555–1234, bob@münchen.de",
+            "[PHONE], [PHONE], [EMAIL]",
+        ),
+        ("+1 250 000 000 dollars, logo@2x.png, ISBN 0306406152, 0.0123456789", None),
         ("On 01.02.2024 10:15:30, 2019-03-04, 1999-2004: 1 234 567 890 and 3.14159265", None),
         ("ISBN 978-0-306-40615-7, version 10.0.19.2, §2.3.1.4, 300.1.2.3, a[1::2], @home.", None),
     ],
@@ -190,6 +204,14 @@ def test_link_spans_and_other_fields_follow_the_masks():
     ).to_pylist()
     assert [row["text"][link["start"] : link["end"]] for link in row["links"]] == ["Ask", "Paris"]
     assert json.loads(row["meta"]) == {"note": "From:\n[EMAIL]"}
+
+
+def test_text_is_masked_at_any_depth_and_identifiers_are_not():
+    def rows(address):
+        nested = [[{"url": f"mailto:{address}", "n": 1}, None], None]
+        return {"id": ["jo@a.org", "b"], "reply": [address, None], "outlinks": nested}
+
+    assert masking.mask_table(pa.table(rows("jo@a.org")), ALL).to_pydict() == rows("[EMAIL]")
 
 
 def test_a_rejected_sample_is_masked_too(tmp_path):
@@ -258,3 +280,38 @@ def test_no_column_of_any_input_is_lost(tmp_path, monkeypatch):
     monkeypatch.setattr(documents, "INSPECTED_FILES", 1)
     with pytest.raises(UserError, match=r"second\.parquet has columns .*'second'"):
         lexmill.curate_corpus(tmp_path / "in", tmp_path / "other", ONLY)
+
+
+def test_an_added_input_of_another_kind_gives_every_shard_its_columns(tmp_path):
+    first = jsonl(tmp_path / "a.jsonl", ["One."])
+    post = write(tmp_path / "RC", '{"body": "Two.", "subreddit": "s", "created_utc": 1}\n').uri
+    for inputs in ([first], [first, post]):
+        lexmill.curate_corpus(inputs, tmp_path / "out", ONLY | {"overwrite": True})
+    assert column(tmp_path / "out", "subreddit") == [None, "s"]
+
+
+def test_a_users_parquet_keeps_its_own_language_and_may_name_its_text(tmp_path):
+    own = {"id": [None, "b"], "text": ["x", "y"], "language": ["c", "go"], "note": ["m", "n"]}
+    pq.write_table(pa.table(own), file := tmp_path / "a.parquet")
+    lexmill.curate_corpus(file, tmp_path / "out", ONLY)
+    assert column(tmp_path / "out") == ["a.parquet:1", "b"]
+    assert column(tmp_path / "out", "source_language") == ["c", "go"]
+    lexmill.curate_corpus(file, tmp_path / "notes", ONLY | {"text_column": "Note"})
+    assert column(tmp_path / "notes", "text") == ["m", "n"]
+    with pytest.raises(UserError, match="no column named 'notte'"):
+        lexmill.curate_corpus(file, tmp_path / "typo", ONLY | {"text_column": "notte"})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.txt", "Hello world\tHallo Welt\n"),
+        ("t.jsonl", '{"translation": {"en": "Hello world"}}\n'),
+    ],
+)
+def test_short_sides_of_a_parallel_test_set_count(tmp_path, name, content):
+    changes = ONLY | {"test_sets": write(tmp_path / name, content).uri}
+    lexmill.curate_corpus(
+        jsonl(tmp_path / "a.jsonl", ["Hello, world!", "Bye"]), tmp_path / "o", changes
+    )
+    assert column(tmp_path / "o") == ["a1"]

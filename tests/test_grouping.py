@@ -93,3 +93,11 @@ def test_a_changed_word_does_not_hide_a_copy():
     assert not known.holds(
         "Nuclear plants take so long to build, and wind farms are ready within two years."
     )
+
+
+@given(st.integers(6, 40), st.data())
+def test_no_one_edit_hides_a_copy_of_any_length(size, data):
+    parts = [f"w{n}" for n in range(size)]
+    known, at = TrainingText.of([" ".join(parts)]), data.draw(st.integers(0, size - 1))
+    for new in ([], ["other"], ["other", parts[at]]):
+        assert known.holds(" ".join([*parts[:at], *new, *parts[at + 1 :]]))

@@ -1,10 +1,12 @@
 import contextlib
 import gzip
+import io
 import json
 import os
 import socket
 import subprocess
 import sys
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,7 +16,7 @@ from support import LEXMILL, ROOT, started, write
 
 import lexmill
 from lexmill.corpora import blocks
-from lexmill.runtime import dumps, reading, remote, storage
+from lexmill.runtime import compression, dumps, reading, remote, storage
 from lexmill.runtime.errors import UserError
 
 WET = (ROOT / "src/lexmill/recipes/argctrl/sample/sample.warc.wet.gz").read_bytes()
@@ -54,7 +56,7 @@ def small_blocks(monkeypatch):
 
 
 def test_the_command_writes_a_table_a_manifest_and_a_report(tmp_path):
-    file = write(tmp_path / "RC_2020-01.zst", reading.zstd.compress(comments(range(100))))
+    file = write(tmp_path / "RC_2020-01.zst", compression.zstd.compress(comments(range(100))))
     words = ["subreddits=/r/energy/", "since=2020-01-02", "until=2020-01-03", "min_score=2"]
     run = [*LEXMILL, "ingest", "reddit", file.uri, "--out", tmp_path / "out", *words]
     done = subprocess.run(run, capture_output=True, text=True, check=True)
@@ -80,8 +82,9 @@ def test_a_cut_file_is_named_and_costs_only_its_own_shards(tmp_path, small_block
         assert not (out / "_manifest.json").exists()
     of_b = {name: stamp for name, stamp in stamps(out).items() if name.startswith("part-000001")}
     assert 1 < len(of_b) < len(stamps(out))
-    with pytest.raises(UserError, match="not finished"):
-        lexmill.curate_corpus(out, tmp_path / "curated")
+    for given in (out, f"{out}/*", f"{tmp_path}/o*"):
+        with pytest.raises(UserError, match="not finished"):
+            lexmill.curate_corpus(given, tmp_path / "curated")
     write(tmp_path / "a.gz", whole)
     lexmill.ingest_corpus("reddit", inputs, out)
     assert ids(out) == kept(range(900))
@@ -98,7 +101,7 @@ def test_a_finished_table_is_not_replaced_unasked(tmp_path):
     assert ids(tmp_path / "out") == ["t1_c2"]
 
 
-@pytest.mark.parametrize("kind", ["reddit", "commoncrawl"])
+@pytest.mark.parametrize("kind", ["reddit", "commoncrawl", "wikipedia", "wikidata"])
 def test_empty_input_gives_an_empty_table(tmp_path, kind):
     facts = lexmill.ingest_corpus(kind, write(tmp_path / "a", "").uri, tmp_path / "out")
     assert (facts["rows_read"], ids(tmp_path / "out")) == (0, [])
@@ -110,6 +113,53 @@ def test_another_kind_of_file_is_named(tmp_path, kind):
         lexmill.ingest_corpus(
             kind, write(tmp_path / "notes.txt", "Some words.\n").uri, tmp_path / "o"
         )
+
+
+def tarred(members, mode="w"):
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode=mode) as tar:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz", "w:bz2", "w:xz"])
+def test_a_tar_is_read_to_its_end(tmp_path, small_blocks, mode):
+    file = write(tmp_path / "a", tarred({str(n): comments([n]) for n in range(30)}, mode))
+    lexmill.ingest_corpus("reddit", file.uri, tmp_path / "out")
+    assert ids(tmp_path / "out") == kept(range(30))
+
+
+@pytest.mark.parametrize("end", [3072, 3172, None])
+def test_a_tar_with_a_cut_or_damaged_header_is_named(tmp_path, end):
+    whole = tarred({str(n): comments([n]) for n in range(10)})
+    file = write(tmp_path / "a.tar", whole[:end] if end else whole[:3072] + b"?" + whole[3073:])
+    with pytest.raises(UserError, match=r"a\.tar is cut short or corrupt"):
+        lexmill.ingest_corpus("reddit", file.uri, tmp_path / "out")
+
+
+def test_the_output_is_never_an_input(tmp_path):
+    write(tmp_path / "d/RC", comments(range(10)))
+    for _ in range(2):
+        lexmill.ingest_corpus("reddit", tmp_path / "d", tmp_path / "d/out")
+    (tmp_path / "link").symlink_to(tmp_path / "d/out")
+    for given in ("d/../d/out", "d/out/*", "link"):
+        with pytest.raises(UserError, match="lies in --out"):
+            lexmill.curate_corpus(f"{tmp_path}/{given}", tmp_path / "d/out", {"overwrite": True})
+    assert ids(tmp_path / "d/out") == kept(range(10))
+
+
+def test_one_moses_source_with_several_targets(tmp_path):
+    files = [write(tmp_path / f"c.{code}", f"{code}\n").uri for code in ("en", "de", "fr", "es")]
+    inputs = [name for target in files[1:] for name in (files[0], target)]
+    lexmill.ingest_corpus("opus", inputs, tmp_path / "out")
+    found = pq.read_table(tmp_path / "out", columns=["src", "tgt"]).to_pydict()
+    assert found == {"src": ["en"] * 3, "tgt": ["de", "fr", "es"]}
+    with pytest.raises(UserError, match="is in en, and languages= says fr"):
+        lexmill.ingest_corpus("opus", files[:2], tmp_path / "other", {"languages": "fr,de"})
+    with pytest.raises(UserError, match="go from en to de"):
+        lexmill.curate_corpus(tmp_path / "out", tmp_path / "turned", {"languages": "de,en"})
 
 
 def test_very_many_files_are_a_shard_each(tmp_path, small_blocks, monkeypatch):
@@ -176,6 +226,16 @@ def test_http_reads_retry_and_resume(server, tmp_path, has_ranges):
     assert ids(tmp_path / "o") == kept(range(40_000))
     assert any(asked not in (None, "bytes=0-") for asked in server.requests)
     assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "o").glob("_*.*"))
+
+
+def test_urls_that_differ_in_their_query_are_different_files(server, tmp_path):
+    server.files["/get"], server.fails_every = b'{"text": "Some words."}\n', 2
+    urls = [f"{server.url}/get?file={n}" for n in (1, 2)]
+    first, second = reading.find_files(urls)
+    assert first.stamp != second.stamp
+    server.fails_every = 5
+    lexmill.curate_corpus(urls, tmp_path / "o", {"rules": "", "dedup": "none"})
+    assert ids(tmp_path / "o") == ["get:1", "2/get:1"]
 
 
 def test_a_server_that_stays_down_or_lacks_the_file_is_named(server, tmp_path):

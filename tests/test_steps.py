@@ -3,6 +3,7 @@ import gzip
 import json
 import lzma
 import os
+import random
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import table_of, write
 
-from lexmill.runtime import cluster, reading, shards, storage, tables
+from lexmill.runtime import cluster, compression, reading, shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import placement
 from lexmill.runtime.steps import Plan, step
@@ -71,13 +72,25 @@ def test_inputs_are_found_once_in_order_without_hidden_files(tmp_path):
         reading.find_files([f"{tmp_path}/none.txt"])
 
 
-@pytest.mark.parametrize("module", [gzip, bz2, lzma, reading.zstd])
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, compression.zstd])
 def test_a_cut_file_is_named(tmp_path, module):
     packed = module.compress(os.urandom(50_000))
     with reading.open_bytes(write(tmp_path / "whole", packed + packed)) as stream:
         assert len(stream.read()) == 100_000
     cut = write(tmp_path / "cut", packed[:-100])
     with pytest.raises(UserError, match="cut is cut short"), reading.open_bytes(cut) as stream:
+        stream.read()
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, compression.zstd])
+@pytest.mark.parametrize("place", [2, 30])
+def test_a_damaged_later_stream_is_not_taken_for_the_end(tmp_path, module, place):
+    first, second = (bytearray(module.compress(random.Random(n).randbytes(500))) for n in (0, 1))
+    second[0 if module is compression.zstd else place] ^= 0x10
+    with (
+        pytest.raises(UserError, match="is cut short or corrupt"),
+        reading.open_bytes(write(tmp_path / "a", bytes(first + second))) as stream,
+    ):
         stream.read()
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lexmill.curate.query import Query
 from lexmill.curate.sentences import sentence_key, split_sentences
-from lexmill.recipes.argctrl.topics import choose_topics, make_topic
+from lexmill.recipes.argctrl.topics import choose_topics, claims, make_topic
 from lexmill.runtime.errors import UserError
 
 WORDS = ["cat", "dog", "fish", "bird"]
@@ -66,6 +66,25 @@ def test_topics():
     assert own.search.score("the use of force") is None
     with pytest.raises(UserError, match="Did you mean 'cloning'"):
         choose_topics([], {"clonning": "clone"}, {})
+
+
+def test_a_new_topics_query_has_all_its_words():
+    assert make_topic("the first amendment").query == '"first" AND "amendment"'
+    assert make_topic("remote work", synonyms=["tele*"]).search.score("telework") is not None
+
+
+def test_words_of_a_query_are_aspects_unless_they_name_the_topic():
+    text = "Nuclear power plants give power"
+    spans = make_topic("nuclear energy").naming_spans(text)
+    assert {text[start:end] for start, end in spans} == {"Nuclear", "Nuclear power"}
+
+
+def test_a_thesis_says_what_pro_means():
+    assert claims("should we ban cars?", "Cars must go.") == (
+        "Cars must go.",
+        "It is wrong that cars must go.",
+    )
+    assert claims("tv does harm")[0] == "Tv does harm."
 
 
 def test_a_quoted_passage_is_split():

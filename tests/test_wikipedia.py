@@ -71,6 +71,8 @@ def dump(*pages):
         ("{{IPAc-en|US|k|æ|t}} {{coord|1|2|N|3|4|E}}", "/kæt/ 1°2′N 3°4′E"),  # noqa: RUF001
         ("''A''{{'s}} {{ill|B|de|C}}、{{仮リンク|丁|en|D}}", "A's B、丁"),
         ("'''{{PAGENAME}}''' cost $5 (${{Inflation|US|5|1900}} today).", "Title cost $5."),
+        ("A is [[St. B]]. [[Dr. C]] is {{age|1950|1|1}} years old. D.", "A is St. B. D."),
+        ("It cost ${{inflation|US|1.5|1950}} in 2020.\n\nMore.", "More."),
         ("Le {{inconnu|en|mot juste}} est{{note locale|Roy|1990}} là.", "Le mot juste est là."),
         ("{{Voir aussi|Autre}}\nTexte.", "Texte."),
     ],
@@ -180,12 +182,10 @@ def test_entities_are_never_expanded(tmp_path):
 @pytest.mark.parametrize(
     ("reader", "content", "problem"),
     [
-        (wikipedia.READER, "", "is not a MediaWiki"),
         (wikipedia.READER, "<html><page></page></html>", "is not a MediaWiki"),
         (wikipedia.READER, dump().replace("</base>", ""), "has a damaged"),
         (wikipedia.READER, HEAD + page(1, "A", "b"), "is cut short"),
         (wikipedia.READER, HEAD + page(1, "A", "b")[:-20], "is cut short"),
-        (wikidata.reader("en"), "", "is not a Wikidata"),
         (wikidata.reader("en"), HEAD, "is not a Wikidata"),
         (wikidata.reader("en"), '[\n{"id":"Q1","type":"item"},\n', "is cut short"),
         (wikidata.reader("en"), '{"id":"Q1","type":"item"}\n{"id":', "is cut short"),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from lexmill.runtime.reading import zstd
+from lexmill.runtime.compression import zstd
 
 HERE = Path(__file__).parent
 SAMPLE = HERE.parents[1] / "src/lexmill/recipes/argctrl/sample"

@@ -25,6 +25,7 @@ SCHEMA = pa.schema(
         "score": pa.int64(),
     }
 )
+_Score = Annotated[int, msgspec.Meta(ge=-(2**40), le=2**40)]
 
 
 class _Post(msgspec.Struct, gc=False):
@@ -40,7 +41,7 @@ class _Post(msgspec.Struct, gc=False):
     link_id: str | None = None
     parent_id: str | None = None
     created_utc: Annotated[float, msgspec.Meta(ge=0, le=1e11)] | None = None
-    score: Annotated[int, msgspec.Meta(ge=-(2**40), le=2**40)] | None = None
+    score: _Score | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Post, strict=False)
@@ -57,21 +58,23 @@ class Selection:
     subreddits: tuple[str, ...] = ()
     since: str = ""
     until: str = ""
-    min_score: int | None = None
+    min_score: _Score | None = None
 
     def seconds(self) -> tuple[float | None, float | None]:
         first, last = _day(self.since, "since"), _day(self.until, "until")
         return first, last and last + 86400
 
 
-def is_dump(member: Member) -> bool:
-    """Whether the file's first line is a post."""
+def is_dump(member: Member, text_column: str = "") -> bool:
+    """Whether the file's first line is a post. With a column named, it is a user's own table."""
     try:
         fields = msgspec.json.decode(member.stream.peek().partition(b"\n")[0], type=dict)
     except (ValueError, RecursionError):
         return False
-    has_text = "body" in fields or "selftext" in fields
-    return has_text and any(key in fields for key in ("subreddit", "created_utc", "parent_id"))
+    marks = fields.keys() & {"subreddit", "created_utc", "link_id", "parent_id", "ups"}
+    return (
+        bool(fields.keys() & {"body", "selftext"}) and len(marks) > 1 and text_column not in fields
+    )
 
 
 def parse(block: Lines, selection: Selection = Selection()) -> Iterator[Output]:

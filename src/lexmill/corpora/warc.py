@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import charset_normalizer
 import msgspec
 import pyarrow as pa
-from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
+from fastwarc.warc import ArchiveIterator, WarcRecordType
 from w3lib.encoding import html_to_unicode
 
 from lexmill.corpora import blocks
@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
     }
 )
 _LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,15})[ \t]*\r?\n", re.IGNORECASE)
+_UNDECODED = re.compile(rb"[\0-\x08]|^[0-9a-fA-F]+\r\n")
 _HOLDS_PAGE = re.compile(
     rb"\n(warc-type:\s*(response|conversion)|content-type:\s*application/json)", re.IGNORECASE
 )
@@ -77,8 +78,10 @@ def parse(block: Block) -> Iterator[Outcome]:
         yield Rejected(reason, count=count)
     for data in block.records:
         try:
-            stream = io.BytesIO(data + b"\r\n\r\n")
-            yield _row(next(ArchiveIterator(stream, parse_http=False, stream_detect=False)))
+            try:
+                yield _row(data, "all")
+            except (OSError, ValueError):  # many crawls store a decoded body under its old headers
+                yield _row(data, "none")
         except (OSError, ValueError, StopIteration) as error:
             yield Rejected("malformed record", f"{error}: {data[:200]!r}")
 
@@ -88,7 +91,9 @@ def listed_files(listing: InputFile, base_url: str, limit: int) -> list[InputFil
     with reading.open_text(listing) as lines:
         paths = [line.strip() for line in lines if line.strip()]
     if not limit:
-        raise UserError(f"{listing} lists {len(paths):,} files. Say how many to read with limit=.")
+        raise UserError(
+            f"{listing} lists {len(paths):,} files. Read some with `lexmill ingest` and limit=."
+        )
     base = storage.absolute(base_url)
     return [InputFile(path, 0, path, f"{base}/{path}") for path in paths[:limit]]
 
@@ -109,7 +114,9 @@ def _header(member: Member) -> bytes:
     return bytes(header)
 
 
-def _row(record: WarcRecord) -> Outcome:
+def _row(data: bytes, decoding: Literal["all", "none"]) -> Outcome:
+    stream = io.BytesIO(data + b"\r\n\r\n")
+    record = next(ArchiveIterator(stream, parse_http=False, stream_detect=False))
     url = (record.headers.get("WARC-Target-URI") or "").strip("<>")
     row = {"id": record.record_id or url, "url": url, "date": record.headers.get("WARC-Date")}
     if record.record_type == WarcRecordType.metadata:
@@ -119,7 +126,7 @@ def _row(record: WarcRecord) -> Outcome:
     elif record.record_type != WarcRecordType.response or not record.is_http:
         return Rejected("not a page", url)
     else:
-        record.parse_http(auto_decode="all", strict_mode=False)
+        record.parse_http(auto_decode=decoding, strict_mode=False)
         kind = record.http_headers.get("Content-Type") or "text/html"
         if record.http_headers.status_code != 200:
             return Rejected("HTTP redirect or error", url)
@@ -128,6 +135,8 @@ def _row(record: WarcRecord) -> Outcome:
         body = record.reader.read(MAX_PAGE_BYTES + 1)
         if len(body) > MAX_PAGE_BYTES:
             return Rejected("over 32 MiB", url)
+        if decoding == "none" and _UNDECODED.search(body, 0, 1000):
+            return Rejected("malformed record", url)
         _, page = html_to_unicode(kind, body, auto_detect_fun=_likeliest_encoding)
         text = main_text(page) if "html" in kind.lower() else page.strip()
     return row | {"text": text} if text else Rejected("no text", url)

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from lexmill.corpora.blocks import cut_after
-from lexmill.runtime import reading
-from lexmill.runtime.dumps import Reader, Source
+from lexmill.corpora.blocks import cut_after, each_member
+from lexmill.formats.archives import Member
+from lexmill.runtime.dumps import Reader
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Outcome, Rejected
 
@@ -57,25 +57,24 @@ def reader(language: str) -> Reader:
     """`language` is a Wikidata code such as `en` or `zh-hans`."""
     if not re.fullmatch(r"[a-z]{2,}(-[a-z0-9]+)*", language):
         raise UserError(f"{language!r} is not a Wikidata language code. Give one such as en or de.")
-    return Reader(SCHEMA, cut, partial(parse, language=language))
+    return Reader(SCHEMA, partial(each_member, cut), partial(parse, language=language))
 
 
-def cut(source: Source) -> Iterator[bytes]:
+def cut(member: Member) -> Iterator[bytes]:
     """Takes the dump's array, with one entity a line, and also plain JSON Lines."""
-    (file,) = source
-    with reading.open_bytes(file) as stream:
-        blocks = cut_after(stream, b"\n", str(file))
-        first = next(blocks, b"") + next(blocks, b"")
-        start = _START.match(first)
-        if not start:
-            raise UserError(
-                f"{file} is not a Wikidata JSON dump with one entity a line, or is cut short. "
-                "Give a dump such as latest-all.json.bz2."
-            )
-        last = b""
-        for block in itertools.chain([first], blocks):
-            last = block.rstrip().rpartition(b"\n")[2].strip() or last
-            yield block
+    file = member.place
+    blocks = cut_after(member.stream, b"\n", file)
+    first = next(blocks, b"") + next(blocks, b"")
+    start = _START.match(first)
+    if not start:
+        raise UserError(
+            f"{file} is not a Wikidata JSON dump with one entity a line, or is cut short. "
+            "Give a dump such as latest-all.json.bz2."
+        )
+    last = b""
+    for block in itertools.chain([first], blocks):
+        last = block.rstrip().rpartition(b"\n")[2].strip() or last
+        yield block
     if not (last == b"]" if start[1] else _is_json(last.rstrip(b","))):
         raise UserError(f"{file} is cut short: its last line does not close it. Fetch it again.")
 

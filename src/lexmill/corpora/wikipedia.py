@@ -6,16 +6,17 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 from urllib.parse import quote
 
 import pyarrow as pa
 from lxml import etree
 
-from lexmill.corpora.blocks import cut_after
+from lexmill.corpora.blocks import cut_after, each_member
 from lexmill.corpora.wikitext import Wiki, clean
-from lexmill.runtime import reading
-from lexmill.runtime.dumps import Reader, Source
+from lexmill.formats.archives import Member
+from lexmill.runtime.dumps import Reader
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Aside, Outcome, Output, Rejected
 
@@ -58,18 +59,17 @@ class _Redirect(NamedTuple):
     target: str
 
 
-def cut(source: Source) -> Iterator[Block]:
-    (file,) = source
-    with reading.open_bytes(file) as stream:
-        try:
-            blocks = cut_after(_as_utf8(stream), b"</page>", str(file))
-            first = last = next(blocks, b"")
-            site = _site(first, file)
-            for last in itertools.chain([first], blocks):
-                if last.endswith(b"</page>"):
-                    yield Block(site, last)
-        except UnicodeError:
-            raise UserError(f"{file} is not UTF-16 throughout. Fetch it again.") from None
+def cut(member: Member) -> Iterator[Block]:
+    file = member.place
+    try:
+        blocks = cut_after(_as_utf8(member.stream), b"</page>", file)
+        first = last = next(blocks, b"")
+        site = _site(first, member)
+        for last in itertools.chain([first], blocks):
+            if last.endswith(b"</page>"):
+                yield Block(site, last)
+    except UnicodeError:
+        raise UserError(f"{file} is not UTF-16 throughout. Fetch it again.") from None
     if not last.rstrip().endswith(b"</mediawiki>"):
         raise UserError(f"{file} is cut short: it does not end with </mediawiki>. Fetch it again.")
     if b"<page>" in last:
@@ -88,7 +88,8 @@ def _parser() -> Any:
     return etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True)
 
 
-def _site(head: bytes, file: reading.InputFile) -> Site:
+def _site(head: bytes, member: Member) -> Site:
+    file = member.place
     if not _ROOT.search(head, 0, 4096):
         raise UserError(
             f"{file} is not a MediaWiki XML export. Give a dump such as *-pages-articles.xml.bz2."
@@ -108,7 +109,7 @@ def _site(head: bytes, file: reading.InputFile) -> Site:
         if space.text and re.fullmatch(r"-?\d{1,9}", space.get("key", ""))
     }
     wiki = Wiki(namespaces, capitalises=info.findtext("case") != "case-sensitive")
-    return Site(info.findtext("dbname") or host or file.name, address[0] if address else "", wiki)
+    return Site(info.findtext("dbname") or host or member.name, address[0] if address else "", wiki)
 
 
 def parse(block: Block) -> Iterator[Output]:
@@ -171,4 +172,4 @@ def _page(page: Any, site: Site) -> Outcome | _Redirect:
     }
 
 
-READER = Reader(SCHEMA, cut, parse)
+READER = Reader(SCHEMA, partial(each_member, cut), parse)

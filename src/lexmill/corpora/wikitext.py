@@ -44,7 +44,7 @@ _CLOSING = {name: re.compile(rf"</(?i:{name})\s*+>") for name in _OPAQUE.split("
 _CLOSING[""] = re.compile(r"-->|\Z")
 _TAG = re.compile(rf"</?(?i:(br)|({_BLOCKS})|{_INLINE}|{_OPAQUE})(?:[\s/][^<>]*+)?>")
 _TEMPLATE = re.compile(r"\{\{(?i:template:)?([^{}|:]*+)[|:]?(" + _nested("{", "}", 24) + r")\}\}")
-# "(equivalent to $X in 2020)" says nothing without its number.
+_SENTENCE = re.compile(r"(?:\[\[[^\[\]]*+\]\]|[^.。]|\.(?![ \x01]++[^a-z0-9]|$))*+[.。]?")
 _COMPUTED_ASIDE = re.compile(rf"\([^()\n{templates.COMPUTED}]*+{templates.COMPUTED}[^()\n]*+\)")
 _TABLE_MARK = re.compile(rf"\n[ :{_HOLE}]*+(?:(\{{\|)|\|\}})")
 _PREFIXED = re.compile(r"\[\[([^\[\]|:\n]*+):(" + _nested("[", "]", 3) + r")\]\]")
@@ -107,13 +107,13 @@ def clean(markup: str, wiki: Wiki, title: str = "") -> Article:
     categories: list[str] = []
     text = _without_opaque(markup)
     text = _without_tables("\n" + _TEMPLATE.sub(_template, text))
-    if templates.COMPUTED in text:
-        text = _COMPUTED_ASIDE.sub(_HOLE, text).replace(templates.COMPUTED, _HOLE)
     text = text.replace(templates.PAGE_NAME, title[:255])
     text = _PREFIXED.sub(lambda match: _prefixed(match, wiki, categories), text)
     text = _TAG.sub(lambda tag: " " if tag[1] else "\n\n" if tag[2] else "", text)
     text = _EXTERNAL.sub(lambda link: link[1] or _HOLE, text)
     text = _QUOTES.sub("", text)
+    if templates.COMPUTED in text:
+        text = "\n".join(map(_without_computed, text.split("\n")))
     text = _SWITCH.sub("", text) if "_" in text else text
     if "{" in text or "}" in text:
         text = text.replace("{{", "").replace("}}", "")
@@ -122,6 +122,14 @@ def clean(markup: str, wiki: Wiki, title: str = "") -> Article:
     text, links = _linked(_paragraphs(text.replace("\xa0", " ").replace("\t", " ")), wiki)
     categories = list(dict.fromkeys(filter(None, wiki.titles(categories))))
     return Article(_shown(text), links, categories)
+
+
+def _without_computed(line: str) -> str:
+    """Drops the brackets, or else the sentence, around each number that we cannot work out."""
+    if templates.COMPUTED not in line:
+        return line
+    sentences = _SENTENCE.findall(_COMPUTED_ASIDE.sub(_HOLE, line))
+    return "".join(sentence for sentence in sentences if templates.COMPUTED not in sentence)
 
 
 def _shown(text: str) -> str:
@@ -212,7 +220,8 @@ def _prefixed(match: re.Match[str], wiki: Wiki, categories: list[str]) -> str:
     elsewhere = _ELSEWHERE.fullmatch(key) and (len(key) > 1 or target[:1] != " ")
     if not shown:
         if namespace == 14:
-            categories.append(html.unescape(target).replace(_HOLE, "").replace("\n", " "))
+            if templates.COMPUTED not in target:
+                categories.append(html.unescape(target).replace(_HOLE, "").replace("\n", " "))
             return _HOLE
         # The dump does not list aliases, but a file's name gives it away.
         is_file = namespace == 6 or (namespace != -2 and _MEDIA.search(target))

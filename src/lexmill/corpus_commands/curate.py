@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from lexmill.corpora import documents
 from lexmill.corpus_commands import ingest
-from lexmill.corpus_commands.output import RECORD, WHOLE_INPUT, write_output
+from lexmill.corpus_commands.inputs import find_inputs
+from lexmill.corpus_commands.output import WHOLE_INPUT, write_output
 from lexmill.corpus_commands.sieve import Settings, Sieve
 from lexmill.curate import duplicates, language
 from lexmill.curate.overlap import TestSets
 from lexmill.curate.user_filter import Function, UserFilter
-from lexmill.runtime import dumps, reading, settings, storage, tables
+from lexmill.runtime import dumps, reading, settings, tables
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -34,6 +35,8 @@ def curate(
         chosen = replace(chosen, dedup="exact" if parallel else "minhash")
     chosen = replace(chosen, languages=tuple(map(language.two_letter_code, chosen.languages)))
     _check(chosen, reader.schema, parallel)
+    if keep and chosen.filter:
+        raise UserError("Give filter= or keep=, and not both.")
     own = UserFilter.from_function(keep) if keep else None
     own = UserFilter.from_file(chosen.filter) if chosen.filter else own
     test_files = reading.find_files(chosen.test_sets)
@@ -49,17 +52,14 @@ def curate(
 
 
 def _open(chosen: Settings, inputs: Sequence[str], out: str) -> tuple[Reader, list[Source]]:
-    for folder in inputs:
-        if storage.absolute(folder) == storage.absolute(out):
-            raise UserError(f"--out {out} is also an input. Name a new folder.")
-        if storage.names_in(folder).count(RECORD) and not storage.exists(f"{folder}/{MANIFEST}"):
-            raise UserError(f"{folder} is not finished. Run its command again first.")
-    inside = storage.absolute(out) + "/"
-    files = [file for file in reading.find_files(inputs) if not file.uri.startswith(inside)]
+    files = find_inputs(inputs, out, chosen.kind)
     if chosen.kind == "auto":
         return documents.reader(files, chosen.text_column), [(file,) for file in files]
-    own = ingest.Opus(languages=chosen.languages) if chosen.kind == "opus" else None
-    return ingest.open_corpus(chosen.kind, own or ingest.KINDS[chosen.kind], files)
+    own: dict[str, ingest.Command] = {
+        "opus": ingest.Opus(languages=chosen.languages),
+        "wikidata": ingest.Wikidata(language=(*chosen.languages, "en")[0]),
+    }
+    return ingest.open_corpus(chosen.kind, (ingest.KINDS | own)[chosen.kind], files)
 
 
 def _check(chosen: Settings, schema: pa.Schema, parallel: bool) -> None:

@@ -1,15 +1,18 @@
 """`lexmill ingest`: a corpus's dumps to a table. It drops what has no text or is not asked for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from lexmill.corpora import blocks, reddit
+from lexmill.corpus_commands.inputs import find_inputs
 from lexmill.corpus_commands.output import write_output
-from lexmill.formats.archives import Member, open_members
-from lexmill.runtime import dumps, reading, settings
+from lexmill.formats.archives import Member
+from lexmill.runtime import dumps, settings
 from lexmill.runtime.cluster import RayUse
+from lexmill.runtime.compression import plain_name
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.reading import InputFile
@@ -61,7 +64,7 @@ def ingest(kind: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any
     if (kind := kind.lower()) not in KINDS:
         raise UserError(f"There is no kind of corpus {kind!r}. {suggest(kind, KINDS)}")
     chosen = settings.override(KINDS[kind], changes)
-    reader, sources = open_corpus(kind, chosen, reading.find_files(inputs))
+    reader, sources = open_corpus(kind, chosen, find_inputs(inputs, out, kind))
     work = partial(dumps.map_dumps, reader=reader, sources=sources)
     return write_output(f"ingest {kind}", VERSION, chosen, sources, out, work)
 
@@ -74,20 +77,21 @@ def open_corpus(kind: str, chosen: Any, files: Sequence[InputFile]) -> tuple[Rea
 
         listed = (
             warc.listed_files(file, chosen.base_url, chosen.limit)
-            if ".paths" in file.name
+            if plain_name(file.name).endswith(".paths")
             else [file]
             for file in files
         )
-        reader = Reader(warc.SCHEMA, partial(_each_member, warc.cut), warc.parse)
+        reader = Reader(warc.SCHEMA, partial(blocks.each_member, warc.cut), warc.parse)
         return reader, [(file,) for some in listed for file in some]
     if kind == "reddit":
         chosen.seconds()  # a mistaken date shows now, and not in a worker
         parse = partial(reddit.parse, selection=chosen)
-        return Reader(reddit.SCHEMA, partial(_each_member, _reddit_lines), parse), singly
+        return Reader(reddit.SCHEMA, partial(blocks.each_member, _reddit_lines), parse), singly
     if kind == "wikipedia":
         from lexmill.corpora import wikipedia
 
-        return wikipedia.READER, [source for source in singly if "-index" not in source[0].name]
+        dumped = [one for one in singly if not re.search(r"index\d*\.txt[^/]*$", one[0].name)]
+        return wikipedia.READER, dumped or singly
     if kind == "wikidata":
         from lexmill.corpora import wikidata
 
@@ -95,12 +99,6 @@ def open_corpus(kind: str, chosen: Any, files: Sequence[InputFile]) -> tuple[Rea
     from lexmill.corpora import opus
 
     return opus.reader(chosen.languages), opus.sources(files)
-
-
-def _each_member(cut: Callable[[Member], Iterator[Any]], source: Source) -> Iterator[Any]:
-    with open_members(source[0]) as members:
-        for member in members:
-            yield from cut(member)
 
 
 def _reddit_lines(member: Member) -> Iterator[blocks.Lines]:

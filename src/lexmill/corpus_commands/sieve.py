@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lexmill.corpora.documents import ADDED
 from lexmill.corpus_commands import ingest
 from lexmill.curate import duplicates, hashing, language, masking, pairs, quality
 from lexmill.curate.overlap import TestSets
@@ -15,6 +16,7 @@ from lexmill.curate.pairs import PairRules
 from lexmill.curate.user_filter import UserFilter
 from lexmill.runtime import tables
 from lexmill.runtime.dumps import Reader
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Positive, placement
 from lexmill.runtime.tables import Output, Rejected
 
@@ -57,7 +59,7 @@ class Sieve:
 
     def _plain_schema(self) -> pa.Schema:
         """The input's columns, less those that an earlier curation added."""
-        fields = (f for f in self.reader.schema if f.name not in ("language", "signature"))
+        fields = (f for f in self.reader.schema if f.name not in ADDED)
         return pa.schema(
             f.with_type(pa.string()) if f.type == pa.large_string() else f for f in fields
         )
@@ -89,7 +91,7 @@ class Sieve:
             rows = yield from tables.sift(rows, {"overlaps a test set": found[0] | found[-1]})
         if self.own:
             rows = yield from _sift_by(rows, self.own.judge(rows))
-        if self.chosen.mask:
+        if self.chosen.mask and len(rows):
             rows = masking.mask_table(rows, self.chosen.mask)
         if len(rows):
             yield duplicates.with_signatures(rows) if self.chosen.dedup == "signatures" else rows
@@ -116,6 +118,14 @@ class Sieve:
         return kept.set_column(kept.column_names.index("text"), "text", cleaned)
 
     def _pairs(self, rows: pa.Table) -> Sifting:
+        if len(rows) and {"src_lang", "tgt_lang"} <= set(rows.column_names):
+            given = (rows[name][0].as_py() or "" for name in ("tgt_lang", "src_lang"))
+            if len(set(wanted := self.chosen.languages)) == 2 and wanted == tuple(
+                map(language.two_letter_code, given)
+            ):
+                raise UserError(
+                    f"The pairs go from {wanted[1]} to {wanted[0]}. Turn languages= round."
+                )
         if "pairs" in self.chosen.rules:
             src, tgt = (rows[side].combine_chunks() for side in ("src", "tgt"))
             rows = yield from _sift_by(rows, pairs.judge(src, tgt, self.chosen.pairs))

@@ -80,7 +80,8 @@ def _folding() -> Array:
     table = np.zeros(0x10000, np.uint32)
     for code in (*range(0x3400), *range(0xA000, 0xAC00), *range(0xF900, 0x10000)):
         if unicodedata.category(character := chr(code))[0] in "LMN":
-            plain = unicodedata.normalize("NFKD", character) if code < 0x250 else character
+            is_latin = code < 0x250 or 0x1E00 <= code < 0x1F00
+            plain = unicodedata.normalize("NFKD", character) if is_latin else character
             table[code] = ord(plain.lower()[0])
     for first, end in ((0x3400, 0xA000), (0xAC00, 0xD7A4)):
         table[first:end] = np.arange(first, end)
@@ -90,22 +91,28 @@ def _folding() -> Array:
     return table
 
 
+@numba.njit(cache=True, inline="always")
+def next_point(utf8: Array, at: int) -> tuple[int, int]:
+    """The code point at a place in valid UTF-8, and the place after it."""
+    point = int(utf8[at])
+    if point < 0x80:
+        return point, at + 1
+    size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
+    point &= 0x7F >> size
+    for step in range(1, size):
+        point = point << 6 | int(utf8[at + step]) & 0x3F
+    return point, at + size
+
+
 @numba.njit(cache=True)
 def _word_hashes(data: Array, bounds: Array, folding: Array) -> tuple[Array, Array]:
     hashes = np.empty((bounds[-1] - bounds[0]) // 2 + len(bounds), np.uint64)
     starts = np.zeros(len(bounds), np.int64)
     count = 0
     for text in range(len(bounds) - 1):
-        position, word = np.int64(bounds[text]), np.uint64(0)
+        position, word = int(bounds[text]), np.uint64(0)
         while position < bounds[text + 1]:
-            code = np.int64(data[position])
-            position += 1
-            if code >= 0xC0:
-                more = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
-                code &= 0x3F >> more
-                for _ in range(more):
-                    code = code << 6 | data[position] & 0x3F
-                    position += 1
+            code, position = next_point(data, position)
             letter = np.int64(folding[code]) if code < 0x10000 else code | _ALONE
             if _SKIPPED < letter < _ALONE:
                 word = (word + np.uint64(letter)) * _STEP

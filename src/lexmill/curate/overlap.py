@@ -54,16 +54,26 @@ class TestSets:
 
 
 def _items(file: InputFile) -> Iterator[str]:
-    """The lines of a text file. Of a table, each field that is more than a label or an id."""
+    """The lines, or tab-separated sides, of a text file.
+
+    Of a table, each field that is more than a label or an id."""
     with open_members(file) as members:
         for member in members:
+            if member.suffix in ("tmx", "xml", "sgm"):
+                raise UserError(
+                    f"The test set {member.place} is XML. Give its text, or a table from "
+                    "`lexmill ingest opus`."
+                )
             if not holds_records(member):
                 with reading.as_text(member.stream, member.place) as text:
-                    yield from filter(str.strip, bounded_lines(text, member.place))
+                    lines = bounded_lines(text, member.place)
+                    yield from filter(
+                        str.strip, (cell for line in lines for cell in line.split("\t"))
+                    )
                 continue
             for record in sound_records(member, _HEADERS, numbered=1):
                 for name, value in record.fields.items():
-                    is_text = name in (*_HEADERS, "tgt")
+                    is_text = name in (*_HEADERS, "tgt", "translation")
                     yield from (s for s in _strings(value) if is_text or _is_sentence(s))
 
 

@@ -18,6 +18,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lexmill.curate.hashing import next_point
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Amount, Count, Positive, Share
 
@@ -188,19 +189,6 @@ def _characters(scripts: tuple[str, ...]) -> Records:
     return table
 
 
-@numba.njit(cache=True, inline="always")
-def _next_point(utf8: npt.NDArray[np.uint8], at: int) -> tuple[int, int]:
-    """The code point at a place in valid UTF-8, and the place after it."""
-    point = int(utf8[at])
-    if point < 0x80:
-        return point, at + 1
-    size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-    point &= 0x7F >> size
-    for step in range(1, size):
-        point = point << 6 | int(utf8[at + step]) & 0x3F
-    return point, at + size
-
-
 @numba.njit(cache=True)
 def _scan(
     utf8: npt.NDArray[np.uint8], starts: npt.NDArray[np.int64], table: Records, measures: Records
@@ -210,7 +198,7 @@ def _scan(
         tokens = words = length = longest = stops = letters = in_script = digits = number = 0
         estimate, in_word, at = 0.0, False, starts[row]
         while at < starts[row + 1]:
-            point, at = _next_point(utf8, at)
+            point, at = next_point(utf8, at)
             character = table[point]
             flags = character["flags"]
             if flags & _SPACE or character["words"]:

@@ -22,7 +22,7 @@ class Query:
         self._matches = parser.any_of(0)
         if parser.tokens:
             raise parser.error("a bracket closes that never opened")
-        self._terms = parser.terms
+        self.terms = parser.terms
 
     def score(self, lowered: str) -> float | None:
         """None if a lower-case text does not match, else how much it is about the query.
@@ -33,7 +33,7 @@ class Query:
         if not self._matches(lowered):
             return None
         damping = 1.2 * (0.25 + 0.75 * len(lowered) / 3000)
-        counts = (term.count(lowered) for term in self._terms)
+        counts = (term.count(lowered) for term in self.terms)
         return sum(2.2 * count / (count + damping) for count in counts)
 
 

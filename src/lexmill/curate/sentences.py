@@ -24,6 +24,10 @@ def split_sentences(text: str) -> Iterator[str]:
             yield from filter(None, map(_without_stray_quotes, _segments(piece)))
 
 
+def is_finished(sentence: str) -> bool:
+    return bool(re.search(r"[.!?]\W?$", sentence))
+
+
 def sentence_key(sentence: str) -> str:
     """Equal for sentences that differ only in case, spacing and punctuation."""
     return " ".join(words(sentence))

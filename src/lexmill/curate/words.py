@@ -10,9 +10,14 @@ _STEMMER = Stemmer.Stemmer("english")
 WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
 
 
+def folded(text: str) -> str:
+    """In lower case, with one kind of apostrophe: what phrases are looked for in."""
+    return text.lower().replace("’", "'")
+
+
 def words(text: str) -> list[str]:
     """The words of `text`, in lower case."""
-    return WORD.findall(text.lower().replace("’", "'"))
+    return WORD.findall(folded(text))
 
 
 @lru_cache(maxsize=1 << 17)
@@ -38,7 +43,7 @@ class Phrase:
     """
 
     def __init__(self, text: str) -> None:
-        parts = words(text)
+        self.text, parts = text, words(text)
         self._stems: list[str | None] = [stem(word) for word in parts]
         # A regular expression finds the few places worth stemming.
         starts = [os.path.commonprefix([word, stem(word)]) for word in parts]
@@ -49,10 +54,14 @@ class Phrase:
         self._pattern = re.compile(r"(?<![^\W_])" + r"[\W_]{1,3}".join(found))
 
     def count(self, lowered: str) -> int:
-        """How often the phrase occurs in a lower-case text."""
+        """How often the phrase occurs in a `folded` text."""
         if self._clue not in lowered:
             return 0
-        return sum(
-            all(s in (None, stem(word)) for s, word in zip(self._stems, m.groups(), strict=True))
+        return len(self.spans(lowered))
+
+    def spans(self, lowered: str) -> list[tuple[int, int]]:
+        return [
+            m.span()
             for m in self._pattern.finditer(lowered)
-        )
+            if all(s in (None, stem(word)) for s, word in zip(self._stems, m.groups(), strict=True))
+        ]

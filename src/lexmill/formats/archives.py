@@ -7,8 +7,10 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 from lexmill.runtime import reading
+from lexmill.runtime.compression import DAMAGE, plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 
@@ -26,18 +28,32 @@ class Member:
     @property
     def suffix(self) -> str:
         """The file's extension, under that of any compression."""
-        match = re.search(r"\.(\w+?)(\.(gz|bz2|xz|zst))?$", self.name.lower())
-        return match[1] if match else ""
+        match = re.search(r"\.(\w+)$", plain_name(self.name))
+        return match[1].lower() if match else ""
 
 
 @contextmanager
 def open_members(file: InputFile) -> Iterator[Iterator[Member]]:
     """The files in an archive, or the file itself if it is none."""
-    with reading.open_bytes(file) as stream:
-        try:
-            yield _members(Member(file.name, str(file), stream))
-        except (tarfile.TarError, zipfile.BadZipFile) as error:
-            raise UserError(f"{file} is cut short or corrupt ({error}). Fetch it again.") from None
+    with reading.open_bytes(file) as stream, reporting_damage(file):
+        yield _members(Member(file.name, str(file), stream))
+
+
+@contextmanager
+def reporting_damage(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, zipfile.BadZipFile, *DAMAGE) as error:
+        raise reading.damaged(str(file), error) from None
+
+
+def open_zipped(archive: zipfile.ZipFile, name: str, place: str) -> IO[bytes]:
+    try:
+        return archive.open(name)
+    except RuntimeError:
+        raise UserError(
+            f"{place} needs a password or a rare kind of unzip. Unpack it and name the files."
+        ) from None
 
 
 def _members(outer: Member) -> Iterator[Member]:
@@ -54,10 +70,19 @@ def _members(outer: Member) -> Iterator[Member]:
             for entry in tar:
                 if entry.isfile() and not _HIDDEN.search(entry.name):
                     yield inner(entry.name, tar.extractfile(entry))
+            _require_end(outer.stream, tar.offset)
     elif head.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(outer.stream) as archive:
             for name in archive.namelist():
                 if not name.endswith("/") and not _HIDDEN.search(name):
-                    yield inner(name, archive.open(name))
+                    yield inner(name, open_zipped(archive, name, outer.place))
     else:
         yield outer
+
+
+def _require_end(stream: io.BufferedReader, offset: int) -> None:
+    """`tarfile` takes a cut or damaged header for the end, where there should be only zeros."""
+    stream.seek(offset)
+    rest = iter(lambda: stream.read(1 << 20), b"")
+    if not (first := next(rest, b"")) or first.strip(b"\0") or any(p.strip(b"\0") for p in rest):
+        raise tarfile.ReadError(f"no header at byte {offset}")

@@ -7,6 +7,7 @@ A topic's folder holds `processed/merged.jsonl`, `final/<topic>_<stance>_<aspect
 import json
 import posixpath
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from urllib.parse import unquote
@@ -20,6 +21,11 @@ from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 _LONG_STANCES = {PRO: "Argument_for", CON: "Argument_against"}
+_IN_LAYOUT = re.compile(
+    r"/(?:(processed/merged\.)|(processed/final-)|(final/)|(unprocessed/|generation_data/))[^/]*$"
+)
+_ABOUT_DATA = re.compile(r"/(licen[cs]e|notice|readme)(\.\w+)?$", re.IGNORECASE)
+_NAME_BYTES = 110
 
 
 @dataclass(frozen=True, order=True)
@@ -55,25 +61,25 @@ def read_codes(files: Sequence[InputFile]) -> list[Code]:
 
 
 def select_argument_files(files: Sequence[InputFile]) -> tuple[InputFile, ...]:
+    chosen = _one_copy([file.uri for file in files])
+    return tuple(file for file in files if file.uri in chosen)
+
+
+def _one_copy(paths: Sequence[str]) -> set[str]:
     """Of a topic's folder, one copy of the arguments: merged, else classified, else documents."""
+    ranks: dict[str, tuple[str, int]] = {}
     best: dict[str, int] = {}
-    ranked = []
-    for file in files:
-        patterns = [
-            r"processed/merged\.",
-            r"processed/final-",
-            "final/",
-            "(unprocessed|generation_data)/",
-        ]
-        match = re.search(
-            "|".join(f"/(?P<p{n}>{p})[^/]*$" for n, p in enumerate(patterns)), file.uri
+    for path in paths:
+        match = _IN_LAYOUT.search(path)
+        folder, rank = ranks[path] = (
+            (path[: match.start()], match.lastindex or 0) if match else ("", 0)
         )
-        folder, rank = (
-            (file.uri[: match.start()], int(str(match.lastgroup)[1])) if match else ("", 0)
-        )
-        best[folder] = min(rank, best.get(folder, 2))
-        ranked.append((file, folder, rank))
-    return tuple(file for file, folder, rank in ranked if rank == best[folder])
+        best[folder] = min(rank, best.get(folder, 3))
+    return {
+        path
+        for path, (folder, rank) in ranks.items()
+        if rank == best[folder] and not _ABOUT_DATA.search(path)
+    }
 
 
 def read_arguments(file: InputFile, default_topic: str = "") -> Iterator[Outcome]:
@@ -82,7 +88,9 @@ def read_arguments(file: InputFile, default_topic: str = "") -> Iterator[Outcome
     A training document gives one row with `joined` set: its arguments are still to be split.
     """
     with open_members(file) as members:
-        for member in members:
+        chosen = _one_copy([member.place for member in members])
+    with open_members(file) as members:
+        for member in (member for member in members if member.place in chosen):
             if member.suffix == "txt":
                 yield _document(member)
                 continue
@@ -101,6 +109,7 @@ def write_topic(
     merged = (
         {
             "id": number,
+            "topic": topic,
             "stance": _LONG_STANCES[row["stance"]],
             "sent": row["text"],
             "aspect_string": row["aspects"],
@@ -128,7 +137,10 @@ def _write_lines(uri: str, rows: Iterable[Row]) -> None:
 def _to_name(text: str) -> str:
     """Spaces become underscores. What could not be read back, or leave the folder, is escaped."""
     escaped = re.sub(r"[^\w '-]|_", lambda m: "".join(f"%{b:02X}" for b in m[0].encode()), text)
-    return escaped.replace(" ", "_")
+    if len(name := escaped.replace(" ", "_").encode()) <= _NAME_BYTES:
+        return name.decode()
+    # Two must fit in a file's name. `merged.jsonl` has the whole text.
+    return f"{name[: _NAME_BYTES - 10].decode(errors='ignore')}-{zlib.crc32(name):08x}"
 
 
 def _from_name(name: str) -> str:

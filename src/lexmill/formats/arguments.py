@@ -13,6 +13,7 @@ from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 PRO, CON, NO_ARGUMENT = "PRO", "CON", "NONE"
+OPPOSITE = {PRO: CON, CON: PRO}
 
 TEXT = ("sentence", "argument", "premise", "sent", "text")
 _LABEL = ("annotation", "stance", "label")

@@ -5,8 +5,9 @@ Column names match in any letter case and spelling of spaces. Values of delimite
 
 import csv
 import itertools
+import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
@@ -24,6 +25,7 @@ MAX_RECORD_CHARS = 64 << 20
 _SAMPLE_LINES = 5000
 _TITLE_LINES = 20
 _SEPARATORS = "\t,;|"
+_decode_object = msgspec.json.Decoder(dict).decode
 
 
 class NoHeaderError(UserError):
@@ -38,6 +40,8 @@ class Record:
     line: int
     fields: dict[str, Any]
     problem: str = ""
+    names: Sequence[str] = ()
+    """The keys of `fields`, as the file spells them."""
 
     def error(self, cause: str) -> UserError:
         return UserError(f"{self.file}, line {self.line}: {cause}")
@@ -115,28 +119,53 @@ def bounded_lines(text: IO[str], place: str) -> Iterator[str]:
         yield line
 
 
-def _keyed(fields: dict[str, Any]) -> dict[str, Any]:
-    return {column_key(name): value for name, value in fields.items()}
+@lru_cache(maxsize=1024)
+def _column_keys(names: tuple[str, ...]) -> list[str]:
+    """Of names with one key, such as `_id` and `id`, the one spelt like the key gets it."""
+    keys: dict[str, None] = {}
+    for number, name in enumerate(names):
+        key = column_key(name)
+        keys[f"{key} {number}" if key in keys or (key != name and key in names) else key] = None
+    return list(keys)
+
+
+def _record(place: str, line: int, fields: dict[str, Any]) -> Record:
+    names = tuple(fields)
+    return Record(
+        place, line, dict(zip(_column_keys(names), fields.values(), strict=True)), "", names
+    )
 
 
 def open_parquet(member: Member) -> pq.ParquetFile:
     try:
         return pq.ParquetFile(member.stream)
-    except pa.ArrowInvalid as error:
-        raise UserError(f"{member.place} is cut short or corrupt ({error}).") from None
+    except (pa.ArrowInvalid, OSError) as error:
+        raise reading.damaged(member.place, error) from None
+
+
+def parquet_batches(member: Member, rows: int) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from open_parquet(member).iter_batches(rows)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise reading.damaged(member.place, str(error).strip()) from None
 
 
 def json_record(place: str, number: int, line: str | bytes) -> Record:
     try:
-        return Record(place, number, _keyed(msgspec.json.decode(line, type=dict)))
+        return _record(place, number, _decode_object(line))
+    except (ValueError, RecursionError):
+        pass
+    try:  # Python's own JSON has NaN, and halves of surrogate pairs
+        mended = json.dumps(json.loads(line, parse_constant=lambda _: None), ensure_ascii=False)
+        return _record(place, number, _decode_object(mended.encode(errors="replace")))
     except (ValueError, RecursionError):
         return Record(place, number, {}, "not a JSON object")
 
 
 def _parquet(member: Member) -> Iterator[Record]:
-    batches = open_parquet(member).iter_batches(1024)
-    for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-        yield Record(member.place, number, _keyed(row))
+    rows = (row for batch in parquet_batches(member, 1024) for row in batch.to_pylist())
+    for number, row in enumerate(rows, 1):
+        yield _record(member.place, number, row)
 
 
 def _json(place: str, start: str, lines: Iterator[str]) -> Iterator[Record]:
@@ -162,7 +191,7 @@ def _json_document(place: str, lines: Iterator[str]) -> Iterator[Record]:
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(f"{place} is not a JSON object or a list of them: {error}.") from None
     for number, fields in enumerate(value if isinstance(value, list) else [value], 1):
-        yield Record(place, number, _keyed(fields))
+        yield _record(place, number, fields)
 
 
 def _delimited(
@@ -170,6 +199,7 @@ def _delimited(
 ) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_CHARS)
     skipped, separator, names = _find_header(sample, header)
+    named = _column_keys(tuple(names))
     if not names:
         if not numbered:
             raise NoHeaderError(
@@ -184,10 +214,10 @@ def _delimited(
     line = skipped + 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)) and (keys := names or map(str, itertools.count(1))):
+            if any(map(str.strip, cells)) and (keys := named or map(str, itertools.count(1))):
                 too_many = names and any(map(str.strip, cells[len(names) :]))
                 problem = "more cells than the header has" if too_many else ""
-                yield Record(place, line, dict(zip(keys, cells, strict=False)), problem)
+                yield Record(place, line, dict(zip(keys, cells, strict=False)), problem, names)
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"{place}, line {line}: the quotes do not pair up ({error}).") from None
@@ -201,10 +231,10 @@ def _find_header(sample: list[str], header: Collection[str]) -> tuple[int, str, 
     found = []
     for number, line in enumerate(sample[:_TITLE_LINES], 1):
         for separator in _SEPARATORS:
-            names = [column_key(cell) for cell in next(csv.reader([line], delimiter=separator))]
-            if any(name in header for name in names):
+            names = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+            if any(column_key(name) in header for name in names):
                 found.append((number, separator, names))
-    several = [entry for entry in found if sum(map(bool, entry[2])) > 1]
+    several = [entry for entry in found if sum(bool(column_key(n)) for n in entry[2]) > 1]
     if found and (not several or several[0][0] > found[0][0] + 3):
         number, separator, names = max(found[:4], key=lambda entry: (-entry[0], len(entry[2])))
         return number, separator, names  # a lone column splits at tabs, so commas stay in its text

@@ -11,7 +11,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -64,6 +64,11 @@ def wanted(*, large: bool) -> bool:
         _connect(current.cleanup)
         current.connected = True
     return current.connected
+
+
+def before_leaving(action: Callable[[], object]) -> None:
+    """Runs `action` at the end of the session, while Ray is still there."""
+    _sessions[-1].cleanup.callback(action)
 
 
 def local_gpus() -> int:

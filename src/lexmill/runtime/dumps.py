@@ -41,14 +41,22 @@ def is_large(sources: Sequence[Source]) -> bool:
     return sum(file.size for file in files) > RAY_BYTES or any(unknown)
 
 
-def map_dumps(table: Step, reader: Reader, sources: Sequence[Source]) -> Facts:
-    """Reads all that can be read, and only then raises for the files that are damaged."""
-    whole = len(sources) >= WHOLE_FILES
+def map_dumps(
+    table: Step, reader: Reader, sources: Sequence[Source], earlier: Iterable[str] = ()
+) -> Facts:
+    """Reads all that can be read, and only then raises for the files that are damaged.
+
+    Shards that the folders `earlier` hold already are copied from there, without asides.
+    """
+    whole, columns = len(sources) >= WHOLE_FILES, reader.schema.to_string(truncate_metadata=False)
     prefixes = [
-        f"part-{number:06d}-{fingerprint(table.digest, source, whole)[:8]}"
+        f"part-{number:06d}-{fingerprint(table.digest, source, whole, columns)[:8]}"
         for number, source in enumerate(sources)
     ]
     remove_shards(table.folder, keep=set(prefixes))
+    for folder in earlier:
+        for part in ("", f"/{_CUT}"):
+            _adopt(folder + part, table.folder + part, set(prefixes))
     written: dict[str, set[str]] = {prefix: set() for prefix in prefixes}
     for name in storage.names_in(table.folder):
         written.get(name.rpartition("-")[0], set()).add(name)
@@ -124,6 +132,12 @@ def _shard(prefix: str, block: int) -> str:
     return f"{prefix}-{block:06d}.parquet"
 
 
+def _adopt(source: str, target: str, prefixes: Collection[str]) -> None:
+    for name in set(storage.names_in(source)) - set(storage.names_in(target)):
+        if name.rpartition("-")[0] in prefixes:
+            storage.copy_file(f"{source}/{name}", f"{target}/{name}")
+
+
 def _block_counts(table: Step) -> dict[str, int]:
     notes = (name.rpartition("-") for name in storage.names_in(table.path(_CUT)))
     return {prefix: int(count) for prefix, _, count in notes if count.isdigit()}
@@ -146,6 +160,8 @@ def _follow(name: str, jobs: list[_Job], reports: Iterable[workers.Report]) -> N
             if not isinstance(report, UserError):
                 bar.update(report)
             elif str(report) in mistakes or len(mistakes) == 10:  # no one file is at fault
+                if str(report) not in mistakes:
+                    mistakes["More files failed, so the rest were not read."] = None
                 break
             else:
                 mistakes[str(report)] = None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError
@@ -16,12 +17,22 @@ class Model:
     """`origin` identifies the weights for a step's hash; `location` is where they load from."""
 
     origin: str | Step
-    location: str = field(metadata={"placement": True})
+    location: str = field(metadata={"placement": True, "input": True})
     on_hub: bool = False
 
     @classmethod
     def trained_by(cls, training: Step) -> "Model":
         return cls(training, training.path("model"))
+
+    def config(self) -> dict[str, Any]:
+        """Its `config.json`."""
+        import huggingface_hub
+
+        if self.on_hub:
+            uri = str(huggingface_hub.try_to_load_from_cache(self.location, "config.json"))
+        else:
+            uri = f"{self.location}/config.json"
+        return dict(storage.read_json(uri))
 
     @contextmanager
     def local(self) -> Iterator[str]:

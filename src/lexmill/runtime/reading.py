@@ -1,54 +1,25 @@
 """Input files: finding them, and opening them as decompressed bytes or as text."""
 
-import bz2
-import gzip
 import hashlib
 import io
-import lzma
 import os
 import re
-import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 import charset_normalizer
-import indexed_bzip2
 from fsspec.implementations.local import LocalFileSystem
-from isal import igzip, isal_zlib
 
-from lexmill.runtime import remote
+from lexmill.runtime import compression, remote
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import is_uploaded, locate, redact
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from lexmill.runtime.storage import is_uploaded, lies_in, locate, redact
 
 SAMPLE_BYTES = 4 << 20
 
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": igzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": lambda stream: (
-        _Bzip2(stream) if stream.seekable() else bz2.BZ2File(stream)
-    ),
-    rb"\xfd7zXZ": lzma.open,
-    # Reddit's dumps declare a window of 2 GiB, which zstd refuses by default.
-    rb"\x28\xb5\x2f\xfd": lambda stream: zstd.open(
-        stream, options={zstd.DecompressionParameter.window_log_max: 31}
-    ),
-}
-_DAMAGE: tuple[Any, ...] = (
-    EOFError,
-    gzip.BadGzipFile,
-    zlib.error,
-    isal_zlib.error,
-    lzma.LZMAError,
-    zstd.ZstdError,
-)
+_HIDDEN = re.compile(r"/[._]")  # our manifests too
 
 
 @dataclass(frozen=True)
@@ -58,21 +29,36 @@ class InputFile:
     name: str
     size: int
     stamp: str
-    uri: str = field(metadata={"placement": True})
+    uri: str = field(metadata={"placement": True, "input": True})
 
     def __str__(self) -> str:
         return redact(self.uri)
 
 
-def find_files(patterns: Iterable[str]) -> tuple[InputFile, ...]:
-    """The files that paths, folders and globs name: each once, in the order given, then by name."""
-    found = {uri: info for pattern in patterns for uri, info in _matches(pattern)}
-    shown = {uri: redact(uri) for uri in found}
-    root = len(os.path.commonprefix(list(shown.values())).rpartition("/")[0]) + 1
-    return tuple(
-        InputFile(shown[uri][root:], found[uri]["size"] or 0, _stamp(uri, found[uri]), uri)
-        for uri in found
-    )
+def find_files(
+    patterns: Iterable[str], *, repeats: bool = False, outside: str = ""
+) -> tuple[InputFile, ...]:
+    """The files that paths, folders and globs name, in the order given and then by name.
+
+    Each comes once, or with `repeats` as often as it is named. Those in the folder `outside`, a
+    command's output, are left out.
+    """
+    matches = []
+    for pattern in patterns:
+        own = [match for match in _matches(pattern) if not (outside and lies_in(match[0], outside))]
+        if not own:
+            raise UserError(
+                f"The input {redact(pattern)} lies in --out. Name a new folder for --out."
+            )
+        matches += own
+    found, files, taken = dict(matches), {}, Counter[str]()
+    root = len(os.path.commonprefix(list(map(redact, found))).rpartition("/")[0]) + 1
+    for uri, info in found.items():
+        taken[name := redact(uri)[root:]] += 1
+        if taken[name] > 1:  # URLs that differ in their queries alone
+            name = f"{taken[name]}/{name}"
+        files[uri] = InputFile(name, info["size"] or 0, _stamp(uri, info), uri)
+    return tuple(files[uri] for uri, _ in matches) if repeats else tuple(files.values())
 
 
 def one_file(uri: str) -> InputFile:
@@ -98,12 +84,13 @@ def _matches(pattern: str) -> list[tuple[str, dict[str, Any]]]:
     if own and (own := _followed(filesystem, own))["type"] != "directory":
         return [(path if local else pattern, own)]
     entries = {}
-    tops = (
-        [own["name"].rstrip("/")] if own else filesystem.glob(path) if "*" in path or local else []
-    )
+    tops = [own["name"].rstrip("/")] if own else []
+    if not own and (local or "*" in path):
+        asked = _HIDDEN.findall(path)
+        tops = [top for top in filesystem.glob(path) if _HIDDEN.findall(top) == asked]
     for top in tops:
         for name, info in filesystem.find(top, detail=True).items():
-            if not re.search(r"/[._]", name[len(top) :]):  # manifests and hidden files
+            if not _HIDDEN.search(name, len(top)):
                 uri = name if local else filesystem.unstrip_protocol(name)
                 entries[uri] = _followed(filesystem, info)
     if not entries:
@@ -120,37 +107,9 @@ def _stamp(uri: str, info: dict[str, Any]) -> str:
     if is_uploaded(uri):  # its folder and time change with each submission
         with open(uri, "rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
-    return hashlib.sha256(f"{redact(uri)}{remote.version_of(info)}".encode()).hexdigest()
-
-
-class _Bzip2(io.RawIOBase):
-    """Five times as fast as the standard library's, on each of a quarter of the cores."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        threads = max((os.cpu_count() or 1) // 4, 1)
-        self._file = indexed_bzip2.open(stream, parallelization=threads)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return int(self._file.seek(offset, whence))
-
-    def tell(self) -> int:
-        return int(self._file.tell())
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return int(self._file.readinto(buffer))
-        except (RuntimeError, ValueError) as error:
-            raise EOFError(error) from None
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+    # A query may be a signature that is renewed, or say which file is meant. An etag settles it.
+    place = redact(uri) if info.get("ETag") or "?" not in uri else uri
+    return hashlib.sha256(f"{place}{remote.version_of(info)}".encode()).hexdigest()
 
 
 _being_read: dict[InputFile, Any] = {}
@@ -182,19 +141,18 @@ def open_bytes(file: InputFile) -> Iterator[io.BufferedReader]:
         raise UserError(f"{file} is not there.") from None
     except PermissionError:
         raise UserError(f"You have no permission to read {file}.") from None
-    except (*_DAMAGE, OSError) as error:
-        if isinstance(error, _DAMAGE) or str(error) == "Invalid data stream":  # bz2's wording
-            raise UserError(f"{file} is cut short or corrupt ({error}). Fetch it again.") from None
-        raise
+    except compression.DAMAGE as error:
+        raise damaged(str(file), error) from None
+
+
+def damaged(place: str, cause: object) -> UserError:
+    return UserError(f"{place} is cut short or corrupt ({cause}). Fetch it again.")
 
 
 def decompressed(raw: Any) -> io.BufferedReader:
     stream = io.BufferedReader(raw, SAMPLE_BYTES)
-    head = stream.peek()[:16]
-    for magic, opener in _DECOMPRESSORS.items():
-        if re.match(magic, head):
-            return io.BufferedReader(opener(stream), SAMPLE_BYTES)
-    return stream
+    inner = compression.decompressor(stream)
+    return stream if inner is None else io.BufferedReader(inner, SAMPLE_BYTES)
 
 
 @contextmanager

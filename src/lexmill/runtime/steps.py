@@ -62,6 +62,12 @@ class Step:
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
+    def siblings(self) -> list[str]:
+        """The folders of this step in the run's other attempts, with other inputs or settings."""
+        parent, _, own = self.folder.rpartition("/")
+        names = (name for name in storage.names_in(parent) if name != own)
+        return [f"{parent}/{name}" for name in names if name.rpartition("-")[0] == self.name]
+
     def is_done(self) -> bool:
         return storage.exists(self.path(MANIFEST))
 
@@ -88,15 +94,22 @@ class Plan:
         **kwargs: P.kwargs,
     ) -> Step:
         """Plans `function(step, *args, **kwargs)`. Pass it only what its result depends on."""
-        inputs: list[Step] = []
+        inputs: list[Step | str] = []
         identity = {
             "function": function.__name__,
             "version": function.__dict__["version"],
             "arguments": _describe([args, kwargs], inputs),
         }
+        for uri in (uri for uri in inputs if isinstance(uri, str)):
+            if storage.lies_in(uri, self.out) and not uri.startswith(f"{self.out}/steps/"):
+                raise UserError(
+                    f"The input {storage.redact(uri)} lies in --out, where this run would replace "
+                    "it. Name a new folder for --out."
+                )
         digest = fingerprint(identity)
+        earlier = {f"{old.name}-{old.digest}" for old in inputs if isinstance(old, Step)}
         new = Step(name, digest, f"{self.out}/steps/{name}-{digest}")
-        lineage = {"inputs": sorted({f"{old.name}-{old.digest}" for old in inputs}), **identity}
+        lineage = {"inputs": sorted(earlier), **identity}
         self._work[new] = (lambda: function(new, *args, **kwargs), lineage)
         return new
 
@@ -127,13 +140,15 @@ def _summary(facts: Facts) -> str:
     return f", kept {facts['rows_kept']:,} of {facts['rows_read']:,} rows"
 
 
-def _describe(value: Any, inputs: list[Step]) -> Any:
-    """`value` as plain data, without its placement fields. Collects the steps that it holds."""
+def _describe(value: Any, inputs: list[Step | str]) -> Any:
+    """`value` as plain data, without its placement fields. Collects its steps and inputs."""
     if isinstance(value, Step):
         inputs.append(value)
         return value.digest
     if dataclasses.is_dataclass(value):
-        names = [f.name for f in dataclasses.fields(value) if not f.metadata.get("placement")]
+        fields = dataclasses.fields(value)
+        inputs += [getattr(value, f.name) for f in fields if f.metadata.get("input")]
+        names = [f.name for f in fields if not f.metadata.get("placement")]
         return {type(value).__name__: {n: _describe(getattr(value, n), inputs) for n in names}}
     if isinstance(value, dict):
         return {key: _describe(item, inputs) for key, item in value.items()}

@@ -43,6 +43,12 @@ def absolute(uri: str) -> str:
     return locate(uri)[1] if is_local(uri) else uri.rstrip("/")
 
 
+def lies_in(uri: str, folder: str) -> bool:
+    """A folder lies in itself. A relative name, such as a model's on a hub, lies in none."""
+    inner, outer = (os.path.realpath(p) if os.path.isabs(p) else p for p in (uri, folder))
+    return f"{inner}/".startswith(f"{outer}/")
+
+
 def is_uploaded(path: str) -> bool:
     """Whether a local path lies in the throwaway copy that Ray makes of `--working-dir`."""
     return "/runtime_resources/working_dir_files/" in path
@@ -106,20 +112,23 @@ def remove(uri: str) -> None:
 
 def remove_drafts(folder: str) -> None:
     """Those that killed writers left."""
-    for name in names_in(folder):
+    filesystem, path = locate(folder)
+    for name in filesystem.find(path):
         if name.endswith(".draft"):
-            remove(f"{folder}/{name}")
+            filesystem.rm_file(name)
+
+
+def copy_file(source: str, target: str) -> None:
+    """Between any two stores."""
+    filesystem, path = locate(source)
+    with filesystem.open(path, "rb") as old, write_atomically(target) as new:
+        shutil.copyfileobj(old, new, 4 << 20)
 
 
 def copy_folder(source: str, target: str) -> None:
-    """Copies every file under `source`, between any two stores."""
     filesystem, path = locate(source)
     for name in filesystem.find(path):
-        with (
-            filesystem.open(name, "rb") as old,
-            write_atomically(target + name[len(path) :]) as new,
-        ):
-            shutil.copyfileobj(old, new, 4 << 20)
+        copy_file(source + name[len(path) :], target + name[len(path) :])
 
 
 @contextmanager

@@ -126,7 +126,7 @@ def sift(rows: pa.Table, reasons: Mapping[str, Any]) -> Generator[Rejected, None
         hits = np.flatnonzero(kept & np.asarray(mask))
         kept[hits] = False
         for number, index in enumerate(hits[:SAMPLES]):
-            sample = " | ".join(column[index].as_py() or "" for column in shown)
+            sample = " | ".join(str(column[index].as_py() or "") for column in shown)
             yield Rejected(reason, sample, 1 if number else max(len(hits) - SAMPLES + 1, 1))
     return rows if kept.all() else rows.filter(kept)
 
@@ -136,6 +136,10 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     present = set(rows.column_names)
     columns = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
     return pa.table(columns, schema.names).cast(schema)
+
+
+def is_shard(file: pq.ParquetFile) -> bool:
+    return _TALLY_KEY in (file.metadata.metadata or {})
 
 
 def shard_facts(uri: str) -> Facts:

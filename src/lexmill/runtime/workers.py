@@ -6,6 +6,7 @@ no traceback.
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -118,5 +119,12 @@ def _dataset(jobs: Sequence[Any], *, passes_pieces: bool = True) -> Any:
 
 
 def _results(dataset: Any) -> Iterator[Report]:
-    for row in dataset.iter_rows():
-        yield pickle.loads(row["item"])
+    import ray
+
+    # Ray Data's public iterators cannot be stopped. If the caller gives up, their threads go on,
+    # and end the whole process once Ray is shut down.
+    bundles, _, executor = dataset._execute_to_iterator()
+    cluster.before_leaving(partial(executor.shutdown, force=True))
+    for bundle in bundles:
+        for block in ray.get(bundle.block_refs):
+            yield from map(pickle.loads, block["item"].to_pylist() if len(block) else ())

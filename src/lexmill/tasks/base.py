@@ -72,6 +72,11 @@ class TrainableTask(Task):
     schema: ClassVar[pa.Schema]
     """Of the examples that `encode` gives."""
 
+    def check(self) -> None:
+        """Refuses a model that does not suit the task, without loading its weights."""
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise UserError(f"{self.model.location} has no tokenizer. Save one beside the model.")
+
     @abstractmethod
     def loss(self, network: Network, batch: Batch) -> dict[str, torch.Tensor]:
         """Each term as a sum. The loop divides by the count of the whole global batch."""
@@ -92,7 +97,11 @@ class PredictingTask(Task):
 @lru_cache(maxsize=8)
 def load_tokenizer(model: Model, **options: Any) -> Any:
     with model.local() as name:
-        return transformers.AutoTokenizer.from_pretrained(name, **options)
+        try:
+            return transformers.AutoTokenizer.from_pretrained(name, **options)
+        except (OSError, ValueError, TypeError) as error:
+            cause = str(error).strip().splitlines()[0]
+            raise UserError(f"The tokenizer of {model.location} does not load: {cause}") from None
 
 
 def pad(sequences: Sequence[Sequence[int]], value: int) -> torch.Tensor:

@@ -23,13 +23,23 @@ class CausalLM(TrainableTask):
 
     schema = pa.schema({"input_ids": IDS, "prompt_length": pa.int32()})
 
-    def build(self, dtype: torch.dtype) -> Network:
-        network = self.pretrained(transformers.AutoModelForCausalLM, dtype)
-        positions = getattr(network.config, "max_position_embeddings", self.max_length)
-        if self.max_length > positions:
+    def check(self) -> None:
+        from transformers.models.auto import modeling_auto as auto
+
+        super().check()
+        config = self.model.config()
+        kind = config.get("model_type")
+        is_encoder = kind in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not config.get("is_decoder")
+        if is_encoder or kind not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+            raise UserError(f"{self.model.location} is a {kind}, and no causal language model.")
+        positions = config.get("max_position_embeddings") or config.get("n_positions")
+        if positions and self.max_length > positions:
             raise UserError(
                 f"{self.model.location} takes {positions} tokens: lower max_length to that."
             )
+
+    def build(self, dtype: torch.dtype) -> Network:
+        network = self.pretrained(transformers.AutoModelForCausalLM, dtype)
         network.keeps_examples_apart = _keeps_examples_apart(network)
         return network
 

@@ -93,7 +93,7 @@ def _in_background(work: Callable[[], object]) -> "Future[object]":
 def _work(job: Job, news: Queue) -> None:
     if torch.cuda.is_available():
         torch.cuda.set_device(get_device())
-    if job.settings.workers > 1 or job.settings.zero:
+    if job.settings.is_distributed:
         _join()
     try:
         train(job, news.put)

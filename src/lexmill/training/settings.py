@@ -29,6 +29,10 @@ class Training:
     """The most tokens that a worker takes through the model at once."""
     checkpoint_steps: Positive = placement(100)
 
+    @property
+    def is_distributed(self) -> bool:
+        return self.workers > 1 or self.zero > 0
+
     def rate_at(self, step: int, steps: int) -> float:
         """The learning rate of a step, counted from 0."""
         rising = round(self.warmup * steps)

@@ -30,6 +30,13 @@ def plan_training(
 
 
 @step(version=1)
+def check_task(here: Step, task: TrainableTask) -> Facts:
+    """Goes first in a plan, so that a model that cannot be trained wastes no work."""
+    task.check()
+    return {}
+
+
+@step(version=1)
 def encode(here: Step, task: TrainableTask, rows: Step) -> Facts:
     return shards.map_table(here, task.schema, rows, partial(_encode, task))
 
@@ -55,12 +62,11 @@ def _encode(task: TrainableTask, rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def _run(job: Job, meter: "_Meter") -> None:
-    distributed = job.settings.workers > 1 or job.settings.zero > 0
-    if cluster.wanted(large=distributed):
+    if cluster.wanted(large=job.settings.is_distributed):
         from lexmill.training.on_ray import train_on_ray
 
         train_on_ray(job, meter)
-    elif distributed:
+    elif job.settings.is_distributed:
         raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
     else:
         train(job, meter)

@@ -1,7 +1,5 @@
 """Parallel text as OPUS ships it: Moses files, Moses zips, TMX, and XCES alignments with zips."""
 
-import dataclasses
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +10,7 @@ import pyarrow as pa
 
 from lexmill.corpora.opus import moses, tmx, xces
 from lexmill.runtime import reading
+from lexmill.runtime.compression import plain_name
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
@@ -36,7 +35,6 @@ def reader(languages: tuple[str, ...]) -> Reader:
 
 def sources(files: Sequence[InputFile]) -> list[Source]:
     """Groups files, given in the user's order, into those that are read together."""
-    files = _named_apart(files)
     kinds = {file: _kind(file) for file in files}
     zips = sorted((file for file in kinds if kinds[file] == "sentence zip"), key=str)
     if zips and "alignment" not in kinds.values():
@@ -63,18 +61,10 @@ def sources(files: Sequence[InputFile]) -> list[Source]:
     return found
 
 
-def _named_apart(files: Sequence[InputFile]) -> Sequence[InputFile]:
-    """Ids are made from names, so files of one name in two folders take their folders' too."""
-    if len({file.name for file in files}) == len({file.uri for file in files}):
-        return files
-    root = os.path.commonprefix([str(file) for file in files]).rfind("/") + 1
-    return [dataclasses.replace(file, name=str(file)[root:]) for file in files]
-
-
 def _kind(file: InputFile) -> _Kind:
     with reading.open_bytes(file) as stream:
         head = next(moses.without_bom(stream, str(file), _HEAD_BYTES), b"")
-    name = moses.plain_name(file.name).lower()
+    name = plain_name(file.name).lower()
     if head.startswith(b"PK\x03\x04") or name.endswith(".zip"):
         return _zip_kind(file)
     root = re.match(rb"\s*(?:<[?!][^>]*>\s*)*+<(\w+)", tmx.blanked(head))
@@ -93,7 +83,7 @@ def _zip_kind(file: InputFile) -> _Kind:
         names = archive.namelist()
     if len(moses.zipped_sides(names)) > 1:
         return "moses zip"
-    if any(moses.plain_name(name).endswith(".xml") for name in names):
+    if any(plain_name(name).endswith(".xml") for name in names):
         return "sentence zip"
     raise UserError(
         f"{file} holds neither Moses files (such as Corpus.de-en.de and Corpus.de-en.en) "

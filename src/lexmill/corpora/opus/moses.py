@@ -4,7 +4,6 @@ import codecs
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexmill.corpora import blocks
+from lexmill.formats.archives import open_zipped, reporting_damage
 from lexmill.runtime import reading, storage
+from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Output, Rejected
@@ -49,10 +50,6 @@ class _Side:
         return f"{self.file}/{self.member}" if self.member else str(self.file)
 
 
-def plain_name(name: str) -> str:
-    return re.sub(r"\.(gz|bz2|xz|zst)$", "", name)
-
-
 def find_language(wanted: str, codes: Collection[str], other: str) -> str | None:
     """The code that is `wanted`, else a variety of it (en-us for en) that `other` does not name."""
     if wanted in codes:
@@ -78,14 +75,6 @@ def pick_languages(codes: Collection[str], wanted: tuple[str, ...], place: str) 
 
 
 @contextmanager
-def reporting_damage(file: InputFile) -> Iterator[None]:
-    try:
-        yield
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise UserError(f"{file} is cut short or corrupt ({error}). Fetch it again.") from None
-
-
-@contextmanager
 def open_zip(file: InputFile) -> Iterator[zipfile.ZipFile]:
     # Not reading.open_bytes, whose large buffer would be filled anew at every seek.
     filesystem, path = storage.locate(file.uri)
@@ -94,8 +83,6 @@ def open_zip(file: InputFile) -> Iterator[zipfile.ZipFile]:
         reporting_damage(file),
         zipfile.ZipFile(raw) as archive,
     ):
-        if any(member.flag_bits & 1 for member in archive.infolist()):
-            raise UserError(f"{file} needs a password. Unpack it and name the files.")
         yield archive
 
 
@@ -140,6 +127,9 @@ def cut_files(src: InputFile, tgt: InputFile, languages: tuple[str, ...]) -> Ite
     codes = _language_of(src), _language_of(tgt)
     if languages and codes == languages[::-1]:
         raise UserError(f"The source language is {languages[0]}, so give {tgt} before {src}.")
+    for file, code, wanted in zip((src, tgt), codes, languages, strict=False):
+        if code and not find_language(wanted, [code], ""):
+            raise UserError(f"By its name {file} is in {code}, and languages= says {wanted}.")
     given = languages or (None, None)
     # One file may be the source of several targets, so ids need both names.
     name = f"{src.name}+{tgt.name}"
@@ -186,7 +176,10 @@ def _chunks(side: _Side) -> Iterator[bytes]:
 @contextmanager
 def _open(side: _Side) -> Iterator[io.BufferedReader]:
     if side.member:
-        with open_zip(side.file) as archive, archive.open(side.member) as member:
+        with (
+            open_zip(side.file) as archive,
+            open_zipped(archive, side.member, str(side.file)) as member,
+        ):
             yield reading.decompressed(member)
     else:
         with reading.open_bytes(side.file) as stream:

@@ -10,7 +10,9 @@ from typing import Any
 
 from lexmill.corpora import blocks
 from lexmill.corpora.opus import moses, tmx
+from lexmill.formats.archives import open_zipped, reporting_damage
 from lexmill.runtime import reading
+from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected
@@ -54,7 +56,7 @@ class _Shelf:
         self.members: dict[str, list[tuple[InputFile, str]]] = {}
         for file, archive in archives.items():
             for name in archive.namelist():
-                key = moses.plain_name(_CORPUS_FOLDERS.sub("", name))
+                key = plain_name(_CORPUS_FOLDERS.sub("", name))
                 self.members.setdefault(key, []).append((file, name))
         self.languages = set(map(_language_of, self.members))
 
@@ -62,13 +64,13 @@ class _Shelf:
         language = _language_of(name)
         if language not in self.languages:
             raise UserError(f"{alignment} links to {name}. Give the zip of that language too.")
-        members = self.members.get(moses.plain_name(name), [])
+        members = self.members.get(plain_name(name), [])
         if not members:
             return _Document(name, language, None)
         (file, member), *others = [m for m in members if "raw" in m[1].split("/")[:2]] or members
         if others:
             raise UserError(f"{name} is in {file} and in {others[0][0]}. Give only one of them.")
-        with moses.reporting_damage(file), self.archives[file].open(member) as stream:
+        with reporting_damage(file), open_zipped(self.archives[file], member, str(file)) as stream:
             xml = reading.decompressed(stream).read(blocks.MAX_RECORD_BYTES + 1)
         if len(xml) > blocks.MAX_RECORD_BYTES:
             raise UserError(f"{file}/{member} is over 256 MiB. Use this corpus's Moses files.")

@@ -1,16 +1,15 @@
 """Writes arguments for control codes, and counter-arguments for a text."""
 
 import difflib
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from lexmill.curate.sentences import sentence_key, split_sentences
-from lexmill.curate.words import Phrase, words
+from lexmill.curate.sentences import is_finished, sentence_key, split_sentences
+from lexmill.curate.words import Phrase, folded, words
 from lexmill.formats.argctrl_files import Code
-from lexmill.formats.arguments import CON, PRO
+from lexmill.formats.arguments import CON, OPPOSITE, PRO
 from lexmill.inference.generator import Completion, Generator, Request
 from lexmill.recipes.argctrl.aspects import AspectFinder
 from lexmill.recipes.argctrl.bundle import Bundle
@@ -91,10 +90,10 @@ class Arguer:
             )
         topic = self._known_topic(topic) if topic else self._topic_of(text)
         stance = stance or (PRO if self._stance.pro_odds([topic], [text])[0] > 0 else CON)
-        if stance.upper() not in (PRO, CON):
+        if stance.upper() not in OPPOSITE:
             raise UserError(f"The stance is PRO or CON, not {stance!r}.")
-        other = CON if stance.upper() == PRO else PRO
-        sentences, lowered = list(split_sentences(text)), text.lower()
+        other = OPPOSITE[stance.upper()]
+        sentences, lowered = list(split_sentences(text)), folded(text)
         spans = self._aspects.find([topic] * len(sentences), sentences)
         found = [s[a:b] for s, own in zip(sentences, spans, strict=True) for a, b in own]
         # Aspects that the model has codes for are the ones it answers best.
@@ -183,8 +182,8 @@ class Arguer:
     def _new_sentence(self, code: Code, completion: Completion) -> str | None:
         """The first sentence, if it is whole, has the aspect and is no copy."""
         text = next(split_sentences(completion.text), "")
-        whole = re.search(r"[.!?]\W?$", text) and len(words(text)) >= MIN_WORDS
-        has_aspect = Phrase(code.aspect).count(text.lower().replace("’", "'"))
+        whole = is_finished(text) and len(words(text)) >= MIN_WORDS
+        has_aspect = Phrase(code.aspect).count(folded(text))
         return text if whole and has_aspect and not self._training_text.holds(text) else None
 
     def _best(self, code: Code, samples: list[_Sample]) -> Answer:

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from lexmill.curate.words import stem, stems, stop_words
+from lexmill.curate.words import folded, stem, stems, stop_words
 from lexmill.inference.predictor import Predictor
-from lexmill.recipes.argctrl.topics import Topic
+from lexmill.recipes.argctrl.topics import Topic, find_topic
 from lexmill.runtime.models import Model
 from lexmill.runtime.settings import Precision
 from lexmill.tasks.base import Array
@@ -45,7 +45,7 @@ class AspectModel:
     top: int = 2
     precision: Precision = "auto"
     topics: tuple[Topic, ...] = ()
-    """Key phrases leave out the words of a topic's query: they name it, and give no reason."""
+    """Key phrases leave out what names the topic, since that gives no reason."""
 
 
 def tokens(text: str) -> list[Span]:
@@ -64,7 +64,7 @@ def bio_tags(token_spans: Sequence[Span], aspects: Sequence[Sequence[int]]) -> l
 def candidates(text: str, longest: int = 4) -> Iterator[Span]:
     """The n-grams without digits, punctuation, or a stop word at either end."""
     spans = tokens(text)
-    lowered = [text[start:end].lower().replace("’", "'") for start, end in spans]
+    lowered = [folded(text[start:end]) for start, end in spans]
     is_word = [re.fullmatch(r"[^\W\d_]+(?:['-][^\W\d_]+)*", word) for word in lowered]
     is_stop = [word.partition("'")[0] in stop_words() or word.endswith("n't") for word in lowered]
     for first in range(len(spans)):
@@ -89,9 +89,9 @@ class AspectFinder:
     def rank(self, topics: Sequence[str], texts: Sequence[str]) -> list[list[Span]]:
         """Each text's candidates, best first."""
         trained = self._spec.method == "ranker"
-        names = {topic.name: f"{topic.name} {topic.query}" for topic in self._spec.topics}
+        known = {name: find_topic(name, self._spec.topics) for name in set(topics)}
         found = [
-            list(candidates(text) if trained else _key_phrases(names.get(topic, topic), text))
+            list(candidates(text) if trained else _key_phrases(known[topic], text))
             for topic, text in zip(topics, texts, strict=True)
         ]
         owners = [index for index, spans in enumerate(found) for _ in spans]
@@ -136,18 +136,22 @@ class AspectFinder:
         return found
 
 
-def _key_phrases(topic_words: str, text: str) -> Iterator[Span]:
-    own = set(stems(topic_words))
+def _key_phrases(topic: Topic, text: str) -> Iterator[Span]:
+    names = topic.naming_spans(text)
     for start, end in candidates(text, longest=2):
-        parts = [stem(word.partition("'")[0]) for word in text[start:end].lower().split()]
-        if end - start > 2 and own.isdisjoint(parts) and parts[-1] not in _VAGUE:
+        last = stem(folded(text[start:end]).split()[-1].partition("'")[0])
+        if end - start > 2 and last not in _VAGUE and _is_apart((start, end), names):
             yield start, end
+
+
+def _is_apart(span: Span, others: Sequence[Span]) -> bool:
+    return all(span[1] <= start or end <= span[0] for start, end in others)
 
 
 def best_apart(ranked: Sequence[Span], top: int) -> list[Span]:
     """The best spans that do not overlap."""
     chosen: list[Span] = []
-    for start, end in ranked:
-        if len(chosen) < top and all(end <= a or b <= start for a, b in chosen):
-            chosen.append((start, end))
+    for span in ranked:
+        if len(chosen) < top and _is_apart(span, chosen):
+            chosen.append(span)
     return chosen

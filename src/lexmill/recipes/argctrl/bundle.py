@@ -11,7 +11,7 @@ from lexmill.recipes.argctrl.documents import code_of
 from lexmill.recipes.argctrl.novelty import TrainingText
 from lexmill.recipes.argctrl.settings import Generation
 from lexmill.recipes.argctrl.stance import StanceModels
-from lexmill.recipes.argctrl.topics import Topic, make_topic
+from lexmill.recipes.argctrl.topics import Topic, find_topic
 from lexmill.runtime import reading, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -40,18 +40,14 @@ class Bundle:
         return TrainingText.load(self._file(TRAINING_TEXT))
 
     def topic(self, name: str) -> Topic:
-        return next((topic for topic in self.topics if topic.name == name), None) or make_topic(
-            name
-        )
+        return find_topic(name, self.topics)
 
     def labeller_folders(self) -> dict[str, str]:
         """The labellers that no hub can give, and their places in the model's folder."""
-        models = self._labellers().items()
-        return {m.location: f"labellers/{name}" for name, m in models if m and not m.on_hub}
+        return {m.location: f"labellers/{n}" for n, m in self.labellers().items() if not m.on_hub}
 
-    def _labellers(self) -> dict[str, Model | None]:
-        stance = self.stance
-        return {"stance": stance.sides, "argument": stance.arguments, "aspects": self.aspects.model}
+    def labellers(self) -> dict[str, Model]:
+        return {"stance": self.stance.sides, "aspects": self.aspects.model}
 
     def _file(self, name: str) -> str:
         return (
@@ -77,7 +73,9 @@ class Bundle:
 
         generation = msgspec.convert(card["generation"], Generation)
         topics, precision = msgspec.convert(card["topics"], tuple[Topic, ...]), generation.precision
-        stance = StanceModels(labeller("stance"), card["stance_trained"], precision=precision)
+        stance = StanceModels(
+            labeller("stance"), card["stance_trained"], precision=precision, theses=card["theses"]
+        )
         method, count = card["aspect_method"], card["aspect_count"]
         aspects = AspectModel(method, labeller("aspects"), count, precision, topics)
         return cls(find_model(folder), folder, stance, aspects, topics, generation)
@@ -95,14 +93,14 @@ def index_training(here: Step, grouped: Step) -> Facts:
 @step(version=1)
 def write_card(here: Step, bundle: Bundle) -> Facts:
     folders = bundle.labeller_folders()
-    models = {"stance": bundle.stance.sides, "aspects": bundle.aspects.model}
     card = {
         "topics": [asdict(topic) for topic in bundle.topics],
         "labellers": {
             name: {"hub": model.location} if model.on_hub else {"folder": folders[model.location]}
-            for name, model in models.items()
+            for name, model in bundle.labellers().items()
         },
         "stance_trained": bundle.stance.trained,
+        "theses": bundle.stance.theses,
         "aspect_method": bundle.aspects.method,
         "aspect_count": bundle.aspects.top,
         "generation": asdict(bundle.generation),

@@ -8,13 +8,15 @@ from functools import partial
 
 import pyarrow as pa
 
+from lexmill.curate.sentences import is_finished
 from lexmill.curate.words import stem, stop_words, words
 from lexmill.formats import argctrl_files
 from lexmill.formats.argctrl_files import Code
 from lexmill.formats.arguments import CON, PRO
-from lexmill.recipes.argctrl.mining import SENTENCES, require_rows
+from lexmill.recipes.argctrl.mining import SENTENCES, require_rows, require_topics
 from lexmill.recipes.argctrl.settings import Grouping
 from lexmill.runtime import shards, tables
+from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
@@ -59,7 +61,11 @@ def hold_out(here: Step, arguments: Step, share: float, seed: int) -> Facts:
 
 @step(version=1)
 def group_arguments(
-    here: Step, arguments: Step, held_out: Sequence[Step], bounds: tuple[int, int, int]
+    here: Step,
+    arguments: Step,
+    held_out: Sequence[Step],
+    bounds: tuple[int, int, int],
+    named: Sequence[str],
 ) -> Facts:
     """A row for each argument and code that it trains, a shard for each topic."""
     topics = sorted({row["topic"] for row in tables.read_rows(arguments, ["topic"])})
@@ -67,7 +73,17 @@ def group_arguments(
     large = tables.count_rows(arguments) > shards.RAY_ROWS
     facts = shards.map_shards(here, GROUPED, topics, group, large=large)
     remedy = f"Add input, or lower documents.min_arguments from {bounds[0]}."
-    return require_rows(facts, f"No control code has enough arguments. {remedy}")
+    require_rows(facts, f"No control code has enough arguments. {remedy}")
+    require_topics(here, facts, named, "control code with enough arguments", remedy)
+    uris = map(here.path, facts["shards"])
+    sides = {
+        (row["topic"], row["stance"])
+        for uri in uris
+        for row in tables.shard_rows(uri, ["topic", "stance"])
+    }
+    if lacking := [f"{t} {s}" for t in topics for s in (PRO, CON) if (t, s) not in sides]:
+        log.info("  too few arguments for any code of: %s", ", ".join(lacking))
+    return facts
 
 
 @step(version=1)
@@ -97,7 +113,7 @@ def original_files(here: Step, arguments: Step, grouped: Step) -> Facts:
 
 def as_sentence(text: str) -> str:
     """With a capital and a full stop, so that the model learns where sentences start and end."""
-    return text[:1].upper() + text[1:] + ("" if re.search(r"[.!?]\W?$", text) else ".")
+    return text[:1].upper() + text[1:] + ("" if is_finished(text) else ".")
 
 
 def _documents(rows: Iterable[Row]) -> Iterator[tuple[Code, list[str]]]:

@@ -13,7 +13,7 @@ from rapidfuzz.distance import Levenshtein
 
 from lexmill.curate.words import stem, stop_words, words
 from lexmill.formats.argctrl_files import Code
-from lexmill.formats.arguments import PRO
+from lexmill.formats.arguments import OPPOSITE, PRO
 from lexmill.formats.wordnet import read_synonyms
 from lexmill.inference.predictor import Predictor
 from lexmill.metrics.overlap import longest_run_share, meteor, rouge_l
@@ -25,6 +25,7 @@ from lexmill.recipes.argctrl.novelty import TrainingText
 from lexmill.recipes.argctrl.stance import StanceLabeller, StanceModels
 from lexmill.recipes.argctrl.topics import claims
 from lexmill.runtime import shards, tables
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
@@ -58,15 +59,16 @@ def counter_examples(here: Step, bundle: Bundle, references: Step, count: int) -
     known = {code_key(code) for code in arguer.codes}
     by_topic = defaultdict(list)
     for row in tables.read_rows(references):
-        other = [
-            Code(row["topic"], "CON" if row["stance"] == PRO else PRO, a) for a in row["aspects"]
-        ]
+        other = [Code(row["topic"], OPPOSITE[row["stance"]], aspect) for aspect in row["aspects"]]
         if known.intersection(map(code_key, other)):
             by_topic[row["topic"]].append(row)
     turns = [rows[n] for n in range(count) for _, rows in sorted(by_topic.items()) if n < len(rows)]
     examples = []
     for row in turns[:count]:
-        answers = arguer.counter(row["text"], row["topic"], row["stance"])
+        try:
+            answers = arguer.counter(row["text"], row["topic"], row["stance"])
+        except UserError:  # the aspects that it came with need not be in its text
+            continue
         replies = [[str(answer.code), text] for answer in answers for text in answer.arguments]
         examples.append({"text": row["text"], "replies": replies})
     return {"examples": examples}
@@ -161,7 +163,7 @@ def rate_quality(here: Step, outputs: Outputs, references: Step, model: Model) -
     for suffix, table in (outputs | {"_references": references}).items():
         rows = [r | {"pair": claims(r["topic"])[0]} for r in tables.read_rows(table) if r["text"]]
         if rows:
-            metrics[f"quality{suffix}"] = fmean(float(output[0]) for output in predict(rows))
+            metrics[f"quality{suffix}"] = fmean(float(out[0].clip(0, 1)) for out in predict(rows))
     return {"metrics": metrics}
 
 

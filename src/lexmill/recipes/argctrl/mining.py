@@ -1,18 +1,19 @@
 """From dumps to distinct sentences on each topic."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from lexmill.corpora.documents import reader
 from lexmill.curate.sentences import sentence_key, split_sentences
-from lexmill.curate.words import words
+from lexmill.curate.words import folded, words
 from lexmill.formats import argctrl_files
 from lexmill.recipes.argctrl.settings import SentenceRules
 from lexmill.recipes.argctrl.topics import Topic, topic_name
@@ -20,7 +21,7 @@ from lexmill.runtime import dumps, shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
-from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.steps import Facts, Step, fingerprint, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 DOCUMENTS = pa.schema(
@@ -47,22 +48,31 @@ SENTENCES = pa.schema(
 _FOOTNOTE = re.compile(r" ?\[\d{1,3}\]")
 
 
+class _Searched(msgspec.Struct):
+    """A document from the original's search."""
+
+    score: float
+
+
 @step(version=1)
 def select_documents(
-    here: Step, files: Sequence[InputFile], topics: Sequence[Topic], text_column: str, each: bool
+    here: Step, files: Sequence[InputFile], queries: Mapping[str, str], column: str, each: bool
 ) -> Facts:
     """With `each`, a topic without a document is an error; otherwise only all of them are."""
-    plain = reader(files, text_column)
+    plain, topics = reader(files, column), [Topic(*item, ()) for item in queries.items()]
     selecting = replace(plain, schema=DOCUMENTS, parse=partial(_select, topics, plain))
-    facts = dumps.map_dumps(here, selecting, [(file,) for file in files])
-    uris = [here.path(name) for name in facts["shards"]]
-    rows = (row for uri in uris for row in tables.shard_rows(uri, ["topics"]))
+    # A file's shards do not depend on the other files, so those of earlier runs still serve.
+    table = replace(here, digest=fingerprint(vars(select_documents), dict(queries), column))
+    facts = dumps.map_dumps(table, selecting, [(file,) for file in files], here.siblings())
+    rows = (
+        row for name in facts["shards"] for row in tables.shard_rows(here.path(name), ["topics"])
+    )
     found = Counter(topic for row in rows for topic in row["topics"])
     missing = [topic for topic in topics if not found[topic.name]]
     if missing and (each or not found):
-        queries = "".join(f"\n  {topic.name}: {topic.query}" for topic in missing)
+        listed = "".join(f"\n  {topic.name}: {topic.query}" for topic in missing)
         raise UserError(
-            f"None of the {facts['rows_read']:,} documents matches the query of:{queries}\n"
+            f"None of the {facts['rows_read']:,} documents matches the query of:{listed}\n"
             "Give other input, name your own topics with topics=, or widen queries.TOPIC=."
         )
     if missing:
@@ -88,8 +98,20 @@ def given_arguments(here: Step, files: Sequence[InputFile], topics: Sequence[str
 
 
 @step(version=1)
-def distinct_sentences(here: Step, sources: Sequence[Step]) -> Facts:
-    return shards.map_buckets(here, SENTENCES, sources, "key", _distinct)
+def distinct_sentences(here: Step, sources: Sequence[Step], named: Sequence[str]) -> Facts:
+    facts = shards.map_buckets(here, SENTENCES, sources, "key", _distinct)
+    require_topics(
+        here, facts, named, "sentence", "Check the name, add synonyms.TOPIC=, or add input."
+    )
+    return facts
+
+
+def require_topics(table: Step, facts: Facts, named: Sequence[str], noun: str, remedy: str) -> None:
+    """A topic that the user named must not drop out unnoticed."""
+    uris = map(table.path, facts["shards"]) if named else ()
+    found = {row["topic"] for uri in uris for row in tables.shard_rows(uri, ["topic"])}
+    if missing := [repr(name) for name in named if name not in found]:
+        raise UserError(f"There is no {noun} on {', '.join(missing)}. {remedy}")
 
 
 def require_rows(facts: Facts, message: str) -> Facts:
@@ -110,12 +132,12 @@ def _select(topics: Sequence[Topic], plain: dumps.Reader, block: Any) -> Iterato
 
 def _with_topics(topics: Sequence[Topic], document: Row) -> Outcome:
     text = document.get("text") or ""
-    lowered = text.lower().replace("’", "'")
+    lowered = folded(text)
     scores = {t.name: score for t in topics if (score := t.search.score(lowered)) is not None}
     if not scores:
         return Rejected("on none of the topics", text)
-    given = json.loads(document.get("meta") or "{}").get("score")  # by the original's search
-    if isinstance(given, int | float):
+    with suppress(ValueError, TypeError):  # a user's own `meta` may be anything
+        given = msgspec.json.decode(document.get("meta") or "", type=_Searched).score
         scores = dict.fromkeys(scores, given)
     return document | {"topics": list(scores), "scores": list(scores.values())}
 

@@ -1,28 +1,30 @@
 """Tells a copy of a training sentence from a new one, without keeping the sentences."""
 
 import io
-import zlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from lexmill.curate.words import words
 from lexmill.runtime import storage
+from lexmill.runtime.shards import stable_hash
 from lexmill.tasks.base import Array
 
 RUN_WORDS = 6
+# In a shorter sentence, one changed word can spoil more than half of the runs.
+SHORT_WORDS = 3 * RUN_WORDS
 
 
 class TrainingText:
-    """The sorted hashes of every run of six words in the training sentences."""
+    """The sorted hashes of the sentences' runs of words, and of the short ones' variants."""
 
     def __init__(self, hashes: Array) -> None:
         self._hashes = hashes
 
     @classmethod
     def of(cls, sentences: Iterable[str]) -> "TrainingText":
-        hashes = (value for sentence in sentences for value in _runs(sentence))
-        return cls(np.unique(np.fromiter(hashes, np.uint32)))
+        parts = (part for one in map(words, sentences) for part in (*_runs(one), *_variants(one)))
+        return cls(np.unique(_hashes(parts)))
 
     @classmethod
     def load(cls, uri: str) -> "TrainingText":
@@ -33,13 +35,26 @@ class TrainingText:
             np.save(stream, self._hashes)
 
     def holds(self, sentence: str) -> bool:
-        """Whether half of the sentence's runs are known, which one changed word does not hide."""
-        runs = np.fromiter(_runs(sentence), np.uint32)
-        places = np.searchsorted(self._hashes, runs) % len(self._hashes)
-        return bool((self._hashes[places] == runs).mean() >= 0.5)
+        """Whether half of its runs are known, or it is one word away from a known sentence."""
+        parts = words(sentence)
+        return bool(self._known(_runs(parts)).mean() >= 0.5 or self._known(_variants(parts)).any())
+
+    def _known(self, texts: Iterable[str]) -> Array:
+        wanted = _hashes(texts)
+        places = np.searchsorted(self._hashes, wanted) % len(self._hashes)
+        return np.asarray(self._hashes[places] == wanted)
 
 
-def _runs(sentence: str) -> Iterator[int]:
-    parts = words(sentence)
+def _hashes(texts: Iterable[str]) -> Array:
+    return np.fromiter(map(stable_hash, texts), np.int64)
+
+
+def _runs(parts: list[str]) -> Iterator[str]:
     for start in range(max(len(parts) - RUN_WORDS + 1, 1)):
-        yield zlib.crc32(" ".join(parts[start : start + RUN_WORDS]).encode())
+        yield " ".join(parts[start : start + RUN_WORDS])
+
+
+def _variants(parts: list[str]) -> Iterator[str]:
+    """The sentence, whole and less each word. Two that differ in one word share a variant."""
+    for gap in range(len(parts) + 1) if len(parts) <= SHORT_WORDS else ():
+        yield "+".join(parts[:gap] + parts[gap + 1 :])

@@ -10,8 +10,8 @@ from lexmill.recipes.argctrl.aspects import AspectModel
 from lexmill.recipes.argctrl.bundle import Bundle, index_training, write_card
 from lexmill.recipes.argctrl.results import collect_results
 from lexmill.recipes.argctrl.settings import Generation, Settings
-from lexmill.recipes.argctrl.stance import StanceModels
-from lexmill.recipes.argctrl.topics import Topic, choose_topics
+from lexmill.recipes.argctrl.stance import StanceModels, nli_columns
+from lexmill.recipes.argctrl.topics import PAPER_TOPICS, Topic, choose_theses, choose_topics, claims
 from lexmill.running import Results
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -19,13 +19,22 @@ from lexmill.runtime.progress import log
 from lexmill.runtime.reading import find_files
 from lexmill.runtime.steps import Plan, Step
 from lexmill.tasks.causal import CausalLM
-from lexmill.training.steps import plan_training
+from lexmill.training.steps import check_task, plan_training
 
 
 def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
     """What can be wrong with the input is read first, and the training comes last."""
     data, seed = settings.data, settings.seed
     topics = choose_topics(settings.topics, settings.queries, settings.synonyms)
+    theses = choose_theses(settings.theses, topics)
+    named = [topic.name for topic in topics] if settings.topics else []
+    for topic in topics:
+        if topic.name not in PAPER_TOPICS:
+            thesis = claims(topic.name, theses.get(topic.name, ""))[0]
+            log.info(
+                "Topic %r: its query is %s, and PRO means: %s", topic.name, topic.query, thesis
+            )
+    _plan_checks(plan, settings)
     labelled = {
         kind: supervised.plan_reading(plan, kind, getattr(settings, kind), seed)
         for kind in supervised.KINDS
@@ -33,7 +42,7 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
     }
     corpora = {"": _train_inputs(settings), "dev-": data.dev, "test-": data.test}
     sentences = {
-        prefix: _plan_mining(plan, prefix, inputs, topics, settings)
+        prefix: _plan_mining(plan, prefix, inputs, topics, [] if prefix else named, settings)
         for prefix, inputs in corpora.items()
         if inputs or not prefix
     }
@@ -43,7 +52,7 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
         kind: supervised.plan_labeller(plan, kind, getattr(settings, kind), seed, table, top)
         for kind, table in labelled.items()
     }
-    stance, aspects = _labellers(settings, topics, trained)
+    stance, aspects = _labellers(settings, topics, theses, trained)
     arguments = {}
     for prefix, table in sentences.items():
         sided = plan.add(f"{prefix}stances", labelling.label_stances, table, stance)
@@ -54,7 +63,9 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
     )
     dev, limits = arguments.get("dev-", references), settings.documents
     bounds = (limits.min_arguments, limits.max_arguments, limits.quota)
-    grouped = plan.add("codes", documents.group_arguments, arguments[""], [references, dev], bounds)
+    grouped = plan.add(
+        "codes", documents.group_arguments, arguments[""], [references, dev], bounds, named
+    )
     plan.add("original-files", documents.original_files, arguments[""], grouped)
     index = plan.add("index", index_training, grouped)
 
@@ -65,8 +76,24 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
     plan.add("card", write_card, bundle)
     outputs = _plan_generation(plan, settings, bundle, grouped, dev)
     plan.add("counter", evaluation.counter_examples, bundle, references, 3)
-    _plan_scores(plan, settings, outputs, grouped, references, trained.get("quality"))
+    _plan_scores(plan, settings, outputs, grouped, references, theses, trained.get("quality"))
     return lambda: collect_results({step.name: step for step in plan}, bundle)
+
+
+def _plan_checks(plan: Plan, settings: Settings) -> None:
+    names = {"evaluate.judge": settings.evaluate.judge}
+    if not settings.stance.data:
+        names["label.nli"] = settings.label.nli
+        if settings.label.nli == settings.evaluate.judge:
+            raise UserError(
+                f"evaluate.judge is {settings.label.nli}, which as label.nli also picks the "
+                "samples. Name another NLI model, or none with evaluate.judge=."
+            )
+    for model in (find_model(name, key) for key, name in names.items() if name):
+        nli_columns(model, model.config().get("id2label", {}))
+    if settings.ray == "never" and settings.train.is_distributed:
+        raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
+    plan.add("check-model", check_task, CausalLM(find_model(settings.model), settings.max_length))
 
 
 def _train_inputs(settings: Settings) -> Sequence[str]:
@@ -77,38 +104,45 @@ def _train_inputs(settings: Settings) -> Sequence[str]:
 
 
 def _plan_mining(
-    plan: Plan, prefix: str, inputs: Sequence[str], topics: Sequence[Topic], settings: Settings
+    plan: Plan,
+    prefix: str,
+    inputs: Sequence[str],
+    topics: Sequence[Topic],
+    named: list[str],
+    settings: Settings,
 ) -> Step:
     sources = []
     given = () if prefix else settings.data.arguments
     if given:
         files = select_argument_files(find_files(given))
-        names = [topic.name for topic in topics] if settings.topics else []
-        sources.append(plan.add("given", mining.given_arguments, files, names))
+        sources.append(plan.add("given", mining.given_arguments, files, named))
     if inputs:
-        each = bool(settings.topics) and not prefix and not given
-        arguments = (find_files(inputs), topics, settings.data.text_column, each)
+        queries, each = {topic.name: topic.query for topic in topics}, bool(named) and not given
+        arguments = (find_files(inputs), queries, settings.data.text_column, each)
         found = plan.add(f"{prefix}documents", mining.select_documents, *arguments)
         rules = settings.sentences
         sources.append(
             plan.add(f"{prefix}sentences", mining.topical_sentences, found, topics, rules)
         )
-    return plan.add(f"{prefix}distinct", mining.distinct_sentences, sources)
+    return plan.add(f"{prefix}distinct", mining.distinct_sentences, sources, named)
 
 
 def _labellers(
     settings: Settings,
     topics: tuple[Topic, ...],
+    theses: dict[str, str],
     trained: dict[supervised.Kind, supervised.Trained],
 ) -> tuple[StanceModels, AspectModel]:
     label, models = settings.label, {kind: result.model for kind, result in trained.items()}
     sides = models.get("stance") or find_model(label.nli, "label.nli")
+    margin = 0.0 if "argument" in models else label.margin
     stance = StanceModels(
-        sides, "stance" in models, models.get("argument"), label.margin, label.precision
+        sides, "stance" in models, models.get("argument"), margin, label.precision, theses
     )
-    for method in ("tagger", "ranker"):
-        if method in models:
-            return stance, AspectModel(method, models[method], label.aspects, label.precision)
+    if "tagger" in models:
+        return stance, AspectModel("tagger", models["tagger"], precision=label.precision)
+    if "ranker" in models:
+        return stance, AspectModel("ranker", models["ranker"], label.aspects, label.precision)
     embedder = find_model(label.embedder, "label.embedder")
     return stance, AspectModel("keyphrases", embedder, label.aspects, label.precision, topics)
 
@@ -150,18 +184,14 @@ def _plan_scores(
     outputs: evaluation.Outputs,
     grouped: Step,
     references: Step,
+    theses: dict[str, str],
     quality: supervised.Trained | None,
 ) -> None:
     asked = settings.evaluate
     wordnet = find_files([f"{asked.wordnet}/data.*"]) if asked.wordnet else ()
     plan.add("scores", evaluation.score_text, outputs, grouped, references, wordnet)
     if asked.judge:
-        if asked.judge == settings.label.nli and not settings.stance.data:
-            raise UserError(
-                f"evaluate.judge is {asked.judge}, which as label.nli also picks the samples. "
-                "Name another NLI model, or none with evaluate.judge=."
-            )
-        judge = StanceModels(find_model(asked.judge, "evaluate.judge"))
+        judge = StanceModels(find_model(asked.judge, "evaluate.judge"), theses=theses)
         plan.add("judge", evaluation.judge_stances, outputs, judge)
     embedder = find_model(settings.label.embedder, "label.embedder")
     plan.add("nearest", evaluation.nearest_training, outputs, grouped, embedder)

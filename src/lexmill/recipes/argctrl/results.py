@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
+from statistics import fmean
 
 from lexmill.recipes.argctrl.bundle import Bundle
 from lexmill.recipes.argctrl.documents import code_of
@@ -71,7 +72,7 @@ def collect_results(steps: Steps, bundle: Bundle) -> Results:
     model = dict.fromkeys((steps["index"].path("files"), steps["card"].path("files")), "")
     folders = {
         "model": {bundle.model.location: "", **bundle.labeller_folders(), **model},
-        "training_data": {steps["original-files"].path("files"): "lexmill"},
+        "training_data/lexmill": {steps["original-files"].path("files"): ""},
     }
     return Results(metrics, blocks, folders, _summary(_spread(written, 6), counters, metrics))
 
@@ -81,9 +82,10 @@ def _metrics(steps: Steps) -> dict[str, float]:
     counts = {"documents": "documents", "distinct": "sentences", "stances": "arguments"}
     metrics |= {name: tables.count_rows(steps[s]) for s, name in counts.items() if s in steps}
     training = steps["train"].facts()
+    curve = training["curve"]
     metrics |= {
         "training_pairs": tables.count_rows(steps["codes"]),
-        "train_loss": training["curve"][-1]["loss"],
+        "train_loss": fmean(point["loss"] for point in curve[len(curve) * 9 // 10 :]),
         "train_tokens_per_second": training["tokens"] / training["train_seconds"],
     }
     if training["dev_curve"]:

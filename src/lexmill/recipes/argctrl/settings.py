@@ -102,6 +102,8 @@ class Settings:
     """By default, those of the paper's eight that the data has something on."""
     queries: dict[str, str] = field(default_factory=dict)
     synonyms: dict[str, Names] = field(default_factory=dict)
+    theses: dict[str, str] = field(default_factory=dict)
+    """For a topic, the statement that PRO supports. By default, that the topic is good."""
     data: Data = Data()
     sentences: SentenceRules = SentenceRules()
     label: Labelling = Labelling()

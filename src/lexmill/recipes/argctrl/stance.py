@@ -1,7 +1,8 @@
 """Whether a sentence is an argument on a topic, and for which side."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class StanceModels:
     arguments: Model | None = None
     margin: float = 0.0
     precision: Precision = "auto"
+    theses: dict[str, str] = field(default_factory=dict)
+
+    def claims(self, topic: str) -> tuple[str, str]:
+        return claims(topic, self.theses.get(topic, ""))
 
 
 class StanceLabeller:
@@ -41,38 +46,39 @@ class StanceLabeller:
         """The log-odds that each text is for its topic, and not against it."""
         if not texts:
             return np.zeros(0)
-        for_it, against_it = zip(*map(claims, topics), strict=True)
+        for_it, against_it = zip(*map(self._models.claims, topics), strict=True)
         if self._models.trained:
             return _log_odds(self._sides.matrix(texts, for_it))
         logits = self._sides.matrix([*texts, *texts], [*for_it, *against_it])
-        follows, denies = self._nli_columns()
+        follows, denies = nli_columns(self._models.sides, self._sides.network.config.id2label)
         support = (logits[:, follows] - logits[:, denies]).reshape(2, -1)
         return np.asarray((support[0] - support[1]) / 2)
 
     def label(self, topics: Sequence[str], texts: Sequence[str]) -> list[str]:
         """PRO, CON or NONE. Without a classifier, an argument is a statement that takes a side."""
         if self._arguments and texts:
-            pairs = [claims(topic)[0] for topic in topics]
+            pairs = [self._models.claims(topic)[0] for topic in topics]
             asked = np.flatnonzero(_log_odds(self._arguments.matrix(texts, pairs)) > 0).tolist()
         else:
             asked = [index for index, text in enumerate(texts) if "?" not in text[-2:]]
-        margin = 0 if self._arguments else self._models.margin
         labels = [NO_ARGUMENT] * len(texts)
         odds = self.pro_odds([topics[i] for i in asked], [texts[i] for i in asked])
         for index, value in zip(asked, odds, strict=True):
-            if abs(value) >= margin:
+            if abs(value) >= self._models.margin:
                 labels[index] = PRO if value > 0 else CON
         return labels
 
-    def _nli_columns(self) -> tuple[int, int]:
-        columns = {name.lower(): i for i, name in self._sides.network.config.id2label.items()}
-        denies = columns.get("contradiction", columns.get("not_entailment"))
-        if "entailment" not in columns or denies is None:
-            raise UserError(
-                f"{self._models.sides.location} is no NLI model: its labels are {list(columns)}, "
-                "and entailment with contradiction or not_entailment are needed."
-            )
-        return columns["entailment"], denies
+
+def nli_columns(model: Model, labels: Mapping[Any, str]) -> tuple[int, int]:
+    """Those for "follows" and "denies"."""
+    columns = {name.lower(): int(index) for index, name in labels.items()}
+    denies = columns.get("contradiction", columns.get("not_entailment"))
+    if "entailment" not in columns or denies is None:
+        raise UserError(
+            f"{model.location} is no NLI model: its labels are {list(columns)}, "
+            "and entailment with contradiction or not_entailment are needed."
+        )
+    return columns["entailment"], denies
 
 
 def _log_odds(logits: Array) -> Array:

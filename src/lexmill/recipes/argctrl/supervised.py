@@ -59,6 +59,7 @@ def plan_labeller(
     }.get(kind, Regress(base, length))
     train, dev = (plan.add(f"{kind}-{s}", examples, kind, labelled, s) for s in ("train", "dev"))
     model = Model.trained_by(plan_training(plan, kind, task, settings.train, seed, train, dev))
+    top *= kind == "ranker"  # so that no other step depends on it
     return Trained(model, plan.add(f"{kind}-scores", score_labeller, kind, model, labelled, top))
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from lexmill.curate.query import Query
-from lexmill.curate.words import Phrase, stop_words, words
+from lexmill.curate.words import Phrase, folded, stop_words, words
 from lexmill.runtime.errors import UserError, suggest
 
 T = TypeVar("T")
@@ -42,6 +42,15 @@ PAPER_TOPICS = {
     ),
 }
 
+# A stop list would also drop the first word of "first amendment" or "used cars".
+_FUNCTION_WORDS = frozenset(
+    words(
+        "a an the of in on at to for from by with about and or than that this we you it they our "
+        "be is are was were do does has have should must ought can could will would"
+    )
+)
+_AUXILIARY = r"(should|must|ought|is|are|do|does|has|have)\b"
+
 
 @dataclass(frozen=True)
 class Topic:
@@ -55,8 +64,22 @@ class Topic:
         return Query(self.query)
 
     def mentions(self, text: str) -> int:
-        lowered = text.lower().replace("’", "'")
+        lowered = folded(text)
         return sum(phrase.count(lowered) for phrase in self._phrases)
+
+    def naming_spans(self, text: str) -> list[tuple[int, int]]:
+        """Where a text names the topic: by its words, or by a term that alone meets its query."""
+        lowered = "".join(folded(character)[0] for character in text)
+        return [span for phrase in self._names for span in phrase.spans(lowered)]
+
+    @cached_property
+    def _names(self) -> list[Phrase]:
+        own = [word for word in words(self.name) if word not in stop_words()]
+        terms = [term.text for term in self.search.terms]
+        alone = [term for term in terms if self.search.score(folded(term)) is not None]
+        # "Power" is an aspect of nuclear energy, but not in "nuclear power".
+        joined = [f"{a} {b}" for word in own for t in terms for a, b in ((word, t), (t, word))]
+        return [Phrase(text) for text in (*own, *alone, *joined)]
 
     @cached_property
     def _phrases(self) -> list[Phrase]:
@@ -79,10 +102,16 @@ def make_topic(name: str, query: str = "", synonyms: Sequence[str] = ()) -> Topi
         usual_query, listed = PAPER_TOPICS[name]
         synonyms = synonyms or listed.split(", ")
     else:
-        phrases = [f'"{" ".join(words(synonym))}"' for synonym in synonyms]
-        usual_query = " OR ".join([" AND ".join(f'"{word}"' for word in own), *phrases])
+        needed = [word for word in words(name) if word not in _FUNCTION_WORDS] or own
+        phrases = [f'"{" ".join(words(s))}{"*" * s.endswith("*")}"' for s in synonyms]
+        usual_query = " OR ".join([" AND ".join(f'"{word}"' for word in needed), *phrases])
     Query(query or usual_query)  # a mistake shows now, and not in a worker
     return Topic(name, query or usual_query, tuple(dict.fromkeys([*own, *synonyms])))
+
+
+def find_topic(name: str, known: Sequence[Topic]) -> Topic:
+    """Arguments that came labelled may be on a topic that no setting names."""
+    return next((topic for topic in known if topic.name == name), None) or make_topic(name)
 
 
 def choose_topics(
@@ -96,14 +125,26 @@ def choose_topics(
     return tuple(make_topic(n, queries.get(n, ""), synonyms.get(n, ())) for n in chosen)
 
 
-def claims(topic: str) -> tuple[str, str]:
+def choose_theses(given: Mapping[str, str], topics: Sequence[Topic]) -> dict[str, str]:
+    """What PRO says, for the topics whose names do not show it."""
+    theses = _by_topic("theses", given, [topic.name for topic in topics])
+    for name in (topic.name for topic in topics if topic.name not in theses):
+        if name.endswith("?") or re.match(_AUXILIARY, name):
+            raise UserError(
+                f"The topic {name!r} is a question. Name a subject or a statement, or say what "
+                f'PRO holds with "theses.{name}=...".'
+            )
+    return theses
+
+
+def claims(topic: str, thesis: str = "") -> tuple[str, str]:
     """What an argument for the topic implies, and one against it.
 
     Of nine wordings, these did best on ArgKP's training topics.
     """
-    text = topic.strip().rstrip(".?!")
+    text = (thesis or topic).strip().rstrip(".?!")
     opening = text[:1].upper() + text[1:]
-    if re.search(r"\b(should|must|ought|is|are)\b", text.lower()):  # a motion, not a subject
+    if thesis or re.search(rf"\b{_AUXILIARY}", text.lower()):  # a motion, not a subject
         return f"{opening}.", f"It is wrong that {text.lower()}."
     return f"{opening} is good.", f"{opening} is bad."
 
