@@ -123,7 +123,8 @@ def test_ids_differ_across_targets_and_folders(tmp_path):
     en, de, fr, other_en, other_de = (
         write(tmp_path / name, "x") for name in ("a/t.en", "a/t.de", "a/t.fr", "b/t.en", "b/t.de")
     )
-    rows, _ = read(en, de, en, fr, other_en, other_de)
+    given = [file.uri for file in (en, de, en, fr, other_en, other_de)]
+    rows, _ = read(*reading.find_files(given, repeats=True))
     assert [row[0] for row in rows] == ["a/t.en+a/t.de:1", "a/t.en+a/t.fr:1", "b/t.en+b/t.de:1"]
 
 

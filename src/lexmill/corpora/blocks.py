@@ -56,15 +56,14 @@ def json_lines(member: Member) -> Iterator[Lines]:
 
 
 def cut_after(stream: io.BufferedIOBase, mark: bytes, place: str) -> Iterator[bytes]:
-    """Blocks that end with `mark`, and last whatever follows the final one."""
+    """Blocks that end with `mark`, and last whatever is left."""
     rest = b""
     while data := stream.read(BLOCK_BYTES):
-        data = rest + data
-        end = data.rfind(mark) + len(mark) if mark in data else 0
-        if len(data) - end > MAX_RECORD_BYTES:
+        # A mark that two reads share is passed over, and the next one serves.
+        if (end := data.rfind(mark) + len(mark)) >= len(mark):
+            yield rest + memoryview(data)[:end]
+            rest = data[end:]
+        elif len(rest := rest + data) > MAX_RECORD_BYTES:
             raise UserError(f"{place} has a record of over 256 MiB, or is another kind of file.")
-        if end:
-            yield data[:end]
-        rest = data[end:]
     if rest:
         yield rest

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import charset_normalizer
 import msgspec
 import pyarrow as pa
 from fastwarc.warc import ArchiveIterator, WarcRecordType
@@ -137,13 +136,9 @@ def _row(data: bytes, decoding: Literal["all", "none"]) -> Outcome:
             return Rejected("over 32 MiB", url)
         if decoding == "none" and _UNDECODED.search(body, 0, 1000):
             return Rejected("malformed record", url)
-        _, page = html_to_unicode(kind, body, auto_detect_fun=_likeliest_encoding)
+        _, page = html_to_unicode(kind, body, url=url)
         text = main_text(page) if "html" in kind.lower() else page.strip()
     return row | {"text": text} if text else Rejected("no text", url)
-
-
-def _likeliest_encoding(body: bytes) -> str | None:
-    return charset_normalizer.detect(body)["encoding"]
 
 
 def _described(row: Row, description: Any) -> Outcome:

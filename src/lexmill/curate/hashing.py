@@ -133,15 +133,14 @@ def _word_hashes(data: Array, bounds: Array, folding: Array) -> tuple[Array, Arr
 @numba.njit(cache=True)
 def _minhash(hashes: Array, starts: Array, factors: Array, addends: Array) -> Array:
     result = np.empty((len(starts) - 1, len(factors)), np.uint32)
-    least = np.empty(len(factors), np.uint32)
     for text in range(len(result)):
-        least[:] = 0xFFFFFFFF
         size = min(SHINGLE_WORDS, starts[text + 1] - starts[text])
-        for start in range(starts[text], starts[text + 1] - size + 1):
-            shingle = np.uint32(run_hash(hashes, start, size) >> np.uint64(32))
-            for index in range(len(least)):
-                least[index] = min(
-                    least[index], np.uint32(factors[index] * shingle + addends[index])
-                )
-        result[text] = least
+        shingles = np.empty(starts[text + 1] - starts[text] - size + 1, np.uint32)
+        for index in range(len(shingles)):
+            shingles[index] = run_hash(hashes, starts[text] + index, size) >> np.uint64(32)
+        for number in range(len(factors)):
+            factor, addend, least = factors[number], addends[number], np.uint32(0xFFFFFFFF)
+            for index in range(len(shingles)):
+                least = min(least, np.uint32(factor * shingles[index] + addend))
+            result[text, number] = least
     return result

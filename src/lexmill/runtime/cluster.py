@@ -238,6 +238,8 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     token = home / "auth_token"
     token.write_text(os.urandom(32).hex())
     own = {"RAY_AUTH_TOKEN_PATH": str(token), "RAY_TMPDIR": str(home)}
+    # Ray ends a worker that idles for a second, and the next step would import everything again.
+    own["RAY_idle_worker_killing_time_threshold_ms"] = "30000"
     cleanup.enter_context(_environment(node_environment(loopback_only=True) | own))
 
     import ray
