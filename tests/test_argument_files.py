@@ -125,3 +125,11 @@ def test_a_long_topic_and_aspect_are_written_and_read_whole(tmp_path):
     argctrl_files.write_topic(str(tmp_path), topic, [row], {Code(topic, "CON", aspect): ["It."]})
     (back,) = argctrl_files.read_arguments(reading.one_file(f"{tmp_path}/*/processed"))
     assert (back["topic"], back["aspects"]) == (topic, [aspect])
+
+
+@pytest.mark.parametrize(
+    "rows", ["1\ta\tO\nNaN\tb\tO", "1.0\ta\tO", '"1"\t"a"\t"O"', "A title\n1\ta\tO"]
+)
+def test_conll_columns_that_slip_are_refused(tmp_path, rows):
+    with pytest.raises(UserError, match="plain columns"):
+        list(arguments.read_aspects([write(tmp_path / "a.conll", rows)]))

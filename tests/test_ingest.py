@@ -312,3 +312,14 @@ def test_s3_in_and_out_over_a_dropped_connection(s3, tmp_path):
     )
     found = pq.read_table("bucket/curated", filesystem=filesystem)
     assert found["id"].to_pylist() == kept(range(3100))
+
+
+def test_a_reddit_export_in_milliseconds_or_as_one_array(tmp_path):
+    posts = [{"id": "a", "body": "Hi", "created_utc": stamp} for stamp in (16e8, 16e11)]
+    file = write(tmp_path / "lines", "\n".join(map(json.dumps, posts)) + "\n")
+    lexmill.ingest_corpus("reddit", file.uri, tmp_path / "out")
+    assert len(set(pq.read_table(tmp_path / "out")["created"].to_pylist())) == 1
+    with pytest.raises(UserError, match="on each line"):
+        lexmill.ingest_corpus(
+            "reddit", write(tmp_path / "array", json.dumps(posts)).uri, tmp_path / "o"
+        )

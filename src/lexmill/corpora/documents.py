@@ -190,7 +190,11 @@ def _documents(
             continue
         own_id, url = fields.get("id"), fields.get("url")
         spelt = zip(record.names or fields, fields, strict=False)
-        meta = {given: fields[k] for given, k in spelt if k not in (key, "id", "url")}
+        meta = {
+            given: fields[k]
+            for given, k in spelt
+            if k not in (key, "id", "url") and (given or fields[k])
+        }
         yield {
             "id": place if own_id in (None, "") else str(own_id),
             "text": text,

@@ -5,11 +5,13 @@ to trafilatura, which knows more kinds of page and takes about ten times as long
 """
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from html import unescape
+from types import ModuleType
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
@@ -61,15 +63,22 @@ def main_text(html: str) -> str:
     found = _text_or_tree(html)
     if isinstance(found, str):
         return found
-    import trafilatura  # takes 0.4 s
-
     for node in reversed(found.css(_BALLAST)):
         node.decompose()
+    extract = _trafilatura().extract
     try:
-        text = trafilatura.extract(found.html, fast=True, include_comments=False) or ""
+        text = extract(found.html, fast=True, include_comments=False) or ""
     except Exception:  # one odd page must not end a crawl
         text = _without_tree(html)
     return "\n".join(filter(None, map(str.strip, text.splitlines())))
+
+
+@cache
+def _trafilatura() -> ModuleType:
+    """Takes 0.4 s to import, and warns that it could not download through a SOCKS proxy."""
+    with warnings.catch_warnings(action="ignore"):
+        import trafilatura
+    return trafilatura
 
 
 def clear_body(html: str) -> str | None:

@@ -40,7 +40,7 @@ class _Post(msgspec.Struct, gc=False):
     author: str | None = None
     link_id: str | None = None
     parent_id: str | None = None
-    created_utc: Annotated[float, msgspec.Meta(ge=0, le=1e11)] | None = None
+    created_utc: Annotated[float, msgspec.Meta(ge=0, le=1e14)] | None = None
     score: _Score | None = None
 
 
@@ -89,6 +89,9 @@ def parse(block: Lines, selection: Selection = Selection()) -> Iterator[Output]:
     rows = pa.table(
         {n: pa.array(map(attrgetter(n), posts), t, size=len(posts)) for n, t in _TYPES.items()}
     )
+    stamps = rows["created_utc"]  # some exports count milliseconds
+    seconds = pc.if_else(pc.greater(stamps, 1e11), pc.divide(stamps, 1000), stamps)
+    rows = rows.set_column(rows.column_names.index("created_utc"), "created_utc", seconds)
     rows = rows.append_column("place", pa.array(range(len(rows)), pa.int32()))
     rows = rows.append_column("text", pc.coalesce(rows["body"], rows["selftext"], ""))
     rows = yield from sift(rows, _unwanted(rows, selection))

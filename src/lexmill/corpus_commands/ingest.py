@@ -103,7 +103,8 @@ def open_corpus(kind: str, chosen: Any, files: Sequence[InputFile]) -> tuple[Rea
 
 def _reddit_lines(member: Member) -> Iterator[blocks.Lines]:
     head = member.stream.peek()
-    if head.strip() and b'"body"' not in head and b'"title"' not in head:
+    has_posts = b'"body"' in head or b'"title"' in head
+    if head.strip() and (not has_posts or re.match(rb"\s*(\[|\{\s*\n)", head)):
         raise UserError(
             f"{member.place} is no Reddit dump: that is UTF-8, with a post in JSON on each line."
         )

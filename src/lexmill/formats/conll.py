@@ -1,6 +1,7 @@
 """CoNLL files: a token on each line, its tag last, and a blank line between sentences."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from lexmill.formats.archives import Member
 from lexmill.formats.records import bounded_lines
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
+
+_FIRST = re.compile(r"[01]([.,]0+|E\+00)?")  # also as a spreadsheet spells it, to refuse that
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,25 @@ def read_conll(member: Member) -> Iterator[Tagged]:
     """The sentences of a file. A first column that counts the tokens is passed over."""
     with reading.as_text(member.stream, member.place) as text:
         lines = enumerate(bounded_lines(text, member.place), 1)
+        layout = None
         for filled, block in itertools.groupby(lines, key=lambda line: bool(line[1].strip())):
-            rows = [_cells(member, *line) for line in block if filled and not _is_remark(line[1])]
+            rows = {
+                n: _cells(member, n, line) for n, line in block if filled and not _is_remark(line)
+            }
+            for number, row in rows.items():
+                width, counted = layout = layout or (
+                    len(row),
+                    len(row) > 2 and bool(_FIRST.fullmatch(row[0])),
+                )
+                if len(row) != width or (counted and not row[0].isdigit()) or row[-1][-1] == '"':
+                    raise UserError(
+                        f"{member.place}, line {number}: expected {width} plain columns, like the "
+                        f"first token's, and got {row}."
+                    )
             if rows:
-                counted = all(len(row) > 2 and row[0].isdigit() for row in rows)
-                yield Tagged([row[counted] for row in rows], [row[-1] for row in rows])
+                yield Tagged(
+                    [row[counted] for row in rows.values()], [row[-1] for row in rows.values()]
+                )
 
 
 def _is_remark(line: str) -> bool:
