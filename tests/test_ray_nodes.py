@@ -106,7 +106,9 @@ with cluster.session("always"):
         job.until(lambda: job.process.poll() is not None)
         assert "node 127.0.0.1" in job.output
         assert len(job.family) > 3
-        wait_for(lambda: not job.alive(), seconds=15)
+        # After SIGKILL, Ray's two agents spend a minute trying to report it, and then end too.
+        wait_for(lambda: len(job.alive()) <= 2 * ("kill" in ending), seconds=15)
+        assert all("Agent" in " ".join(process.cmdline()) for process in job.alive())
     assert refusals(watched[1]) == []
 
 

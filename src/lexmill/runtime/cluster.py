@@ -140,7 +140,12 @@ def node_environment(*, loopback_only: bool) -> dict[str, str]:
     """What every node that Lexmill starts runs with."""
     # A job's `python` must be ours, and the virtual environment may not be active.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    common = {"PATH": path, "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"}
+    common = {
+        "PATH": path,
+        "RAY_AUTH_MODE": "token",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",  # a head would still report that reporting is off
+    }
     return common | (_LOOPBACK_ONLY if loopback_only else {})
 
 

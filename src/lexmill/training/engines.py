@@ -94,6 +94,10 @@ class DeepSpeedEngine(Engine):
     def step(self, learning_rate: float) -> float:
         self._set_rate(learning_rate)
         self.forward.step()
+        if self.settings.zero in (1, 2) and self.forward.global_steps == 1:
+            # DeepSpeed links the optimiser's state to the parameters when only the first group
+            # has any, and a checkpoint would miss the other's.
+            self.forward.optimizer._relink_hp_params_optimizer_state()
         return float(self.forward.get_global_grad_norm() or 0)
 
     def reduce(self, values: list[float], *, largest: bool = False) -> list[float]:
