@@ -8,6 +8,8 @@ docs/argctrl.md says where the files under DATA come from.
 import sys
 from pathlib import Path
 
+import transformers
+
 from lexmill.formats.argctrl_files import read_codes
 from lexmill.formats.arguments import CON, PRO, read_stances
 from lexmill.metrics.labels import macro_f1
@@ -50,7 +52,7 @@ def longest_matches(text, lexicon):
 
 
 def tagger(data):
-    changes = {"data": f"{data}/aac", "test_topics": LEFT_OUT, "train.epochs": 1}
+    changes = {"data": f"{data}/aac", "test_topics": LEFT_OUT}
     settings, plan = override(SMALL.tagger, changes), Plan("runs/labellers")
     labelled = supervised.plan_reading(plan, "tagger", settings, seed=0)
     trained = supervised.plan_labeller(plan, "tagger", settings, 0, labelled, top=2)
@@ -69,6 +71,7 @@ def tagger(data):
 
 if __name__ == "__main__":
     progress.show_progress()
+    transformers.logging.set_verbosity_error()
     print("Macro F1")
     stance(Path(sys.argv[1]) / "argctrl")
     tagger(Path(sys.argv[1]) / "argctrl")

@@ -43,7 +43,7 @@ def _plot(curves: Curves) -> Markup:
         axes.set(xlabel=curves.x_label, ylabel=curves.y_label)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        axes.legend(frameon=False)
+        figure.legend(frameon=False, loc="outside upper center", ncols=4)
         svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return Markup("<svg" + svg.getvalue().partition("<svg")[2])

@@ -217,7 +217,7 @@ def _connect(cleanup: ExitStack) -> None:
             _join(cleanup, quiet, options)
     if callable(on_termination) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler prints a crash report
-    _quieten_ray_data()
+    _set_up_ray_data()
 
 
 def _join(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
@@ -257,11 +257,18 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     cleanup.callback(ray.shutdown, wait_for_processes=True)
     with _environment({"HOME": str(home)}):
         ray.init("local", include_dashboard=False, runtime_env=worker_environment, **options)
+    # Workers would start only after Ray Data's own helpers, with the cores idle meanwhile.
+    for _ in range(cores()):
+        ray.remote(_set_up_ray_data).remote()
 
 
-def _quieten_ray_data() -> None:
+def _set_up_ray_data() -> None:
     import ray.data
+    from ray.data._internal.execution import metadata_fetcher, streaming_executor_state
 
+    # At its own pace, Ray Data hands on only ten blocks of a file each second.
+    streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = 0.02
+    metadata_fetcher._PREFETCH_ON_THREAD = False
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False

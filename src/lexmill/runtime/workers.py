@@ -54,11 +54,15 @@ def each_piece(
     def pieces(batch: pa.Table) -> Iterator[pa.Table]:
         yield from map(_pack, cut(_unpack(batch)))
 
+    def reports(batch: pa.Table) -> Iterator[pa.Table]:
+        yield from map(_pack, map(work, cut(_unpack(batch))))
+
     cores, dataset = cluster.cores(), _dataset(jobs)
+    if len(jobs) >= 2 * cores:
+        return _results(dataset.map_batches(reports, **_ONE_BY_ONE))
     # Ray fuses steps that ask for the same resources, and then the pieces never leave the worker.
     apart = {"num_cpus": 0, "compute": ray.data.TaskPoolStrategy(size=-(-cores // 4))}
-    options = {} if len(jobs) >= 2 * cores else apart
-    cutting = dataset.map_batches(pieces, **options, **_ONE_BY_ONE)
+    cutting = dataset.map_batches(pieces, **apart, **_ONE_BY_ONE)
     return _results(cutting.map_batches(_Packed(work).run, **_ONE_BY_ONE))
 
 
@@ -100,7 +104,9 @@ def _pack(value: Any) -> pa.Table:
     """In transit between our own workers alone; nothing pickled is stored."""
     from ray import cloudpickle
 
-    return pa.table({"item": pa.array([cloudpickle.dumps(value)], pa.large_binary())})
+    data = cloudpickle.dumps(value)
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+    return pa.table({"item": pa.Array.from_buffers(pa.large_binary(), 1, buffers)})
 
 
 def _unpack(batch: pa.Table) -> Any:
