@@ -2,7 +2,7 @@
 
     python benchmarks/argctrl_labellers.py DATA
 
-docs/argctrl.md says where the files under DATA come from.
+docs/benchmarks.md says where the files under DATA come from.
 """
 
 import sys

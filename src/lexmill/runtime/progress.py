@@ -19,6 +19,8 @@ QUIET_LIBRARIES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
     "TORCH_CPP_LOG_LEVEL": "ERROR",
+    # Torch's threads spin while they wait, which is many times slower beside any busy program.
+    "GOMP_SPINCOUNT": "1000",
 }
 
 
