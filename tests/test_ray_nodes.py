@@ -83,7 +83,8 @@ def test_the_embedded_ray_stays_on_loopback_and_ends_at_ctrl_c(watched, toy, tmp
         wait_for(lambda: not job.alive(), seconds=10)
         assert job.output.endswith("Stopped. The same command resumes the work.\n")
         assert "Traceback" not in job.output
-    assert "dashboard.py" in log.read_text()  # the process that would ask for the cloud's metadata
+    assert "default_worker.py" in log.read_text()
+    assert "dashboard.py" not in log.read_text()  # it would ask for the cloud's metadata
     assert refusals(log) == []
     assert set(Path("/tmp").glob("lexmill-*")) <= homes
 
@@ -151,5 +152,6 @@ def test_jobs_are_submitted_to_a_real_head(watched, toy, tmp_path):
         head.process.terminate()
         head.process.wait(60)
         wait_for(lambda: not head.alive(), seconds=15)
+    assert "dashboard.py" in log.read_text()  # so the watcher saw the process that would ask
     assert refusals(log) == []
     assert not list(Path(environment["RAY_TMPDIR"]).rglob("ray_current_cluster"))

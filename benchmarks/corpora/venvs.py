@@ -12,9 +12,10 @@ PACKAGES = {
         "resiliparse==2.1.0",
     ],
     "trafilatura": ["trafilatura==2.4.0", "fastwarc==2.1.0", "orjson==3.13.0"],
-    # It would otherwise install the last four while being timed.
+    # It does not import with jsonargparse 5, and would install the last four while being timed.
     "data-juicer": [
         "py-data-juicer==1.6.1",
+        "jsonargparse[signatures]==4.40.0",
         "aiohttp==3.14.5",
         "ray==2.61.0",
         "scipy==1.17.1",

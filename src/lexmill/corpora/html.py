@@ -23,6 +23,7 @@ _UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "object",
 _UNSEEN |= {"select", "textarea", "button", "dialog", "nav", "aside", "footer", "figcaption", "rt"}
 # trafilatura would discard these too, and is a third faster without them.
 _BALLAST = 'script:not([type*="ld+json"]), style, svg, link, meta, select, nav, aside, footer'
+_BALLAST += ", img, source, input, :is(span, i, a):empty"
 _PARAGRAPHS = {"p", "li", "ul", "ol", "dl", "dd", "dt", "blockquote", "pre"}
 _PARAGRAPHS |= {"h1", "h2", "h3", "h4", "h5", "h6", "br"}
 _BLOCKS = _PARAGRAPHS | {"div", "main", "article", "section", "header", "figure", "form", "hr"}

@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import DEFAULT, patch
 
 from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
@@ -245,6 +246,8 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     own = {"RAY_AUTH_TOKEN_PATH": str(token), "RAY_TMPDIR": str(home)}
     # Ray ends a worker that idles for a second, and the next step would import everything again.
     own["RAY_idle_worker_killing_time_threshold_ms"] = "30000"
+    # Workers that start ahead of time lack our environment, and so would never be used.
+    own |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
     cleanup.enter_context(_environment(node_environment(loopback_only=True) | own))
 
     import ray
@@ -255,7 +258,11 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
 
     worker_environment = {"env_vars": quiet | {"HOME": str(Path.home())}}
     cleanup.callback(ray.shutdown, wait_for_processes=True)
-    with _environment({"HOME": str(home)}):
+    # One machine needs no dashboard, autoscaler or log forwarder. `ray.init` has no switch for
+    # them, and they add 3 seconds to its start and end.
+    unused = ("start_api_server", "start_monitor", "start_log_monitor")
+    left_out = patch.multiple(ray._private.node.Node, **dict.fromkeys(unused, DEFAULT))
+    with _environment({"HOME": str(home)}), left_out:
         ray.init("local", include_dashboard=False, runtime_env=worker_environment, **options)
     # Workers would start only after Ray Data's own helpers, with the cores idle meanwhile.
     for _ in range(cores()):
