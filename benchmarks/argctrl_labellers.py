@@ -54,7 +54,7 @@ def longest_matches(text, lexicon):
 def tagger(data):
     changes = {"data": f"{data}/aac", "test_topics": LEFT_OUT}
     settings, plan = override(SMALL.tagger, changes), Plan("runs/labellers")
-    labelled = supervised.plan_reading(plan, "tagger", settings, seed=0)
+    labelled = supervised.plan_reading(plan, "tagger", settings, seed=0, theses={})
     trained = supervised.plan_labeller(plan, "tagger", settings, 0, labelled, top=2)
     plan.run()
     print(f"Tagger on {LEFT_OUT}: {trained.scores.facts()['metrics']['tagger_macro_f1']:.3f}")

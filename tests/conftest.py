@@ -1,6 +1,9 @@
 import json
 import os
+import socket
 import string
+import sys
+from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -97,6 +100,66 @@ def make_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bert(make_bert):
     return make_bert()
+
+
+@pytest.fixture(scope="session")
+def make_model(tmp_path_factory, gpt, bert):
+    """A small model of any architecture, with random weights and without dropout."""
+    import transformers
+
+    @cache
+    def make(kind, auto, **options):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(gpt if "Causal" in auto else bert)
+        if "Seq2Seq" in auto:
+            tokenizer.eos_token, tokenizer.model_input_names = "[SEP]", ["input_ids"]
+            options |= {"decoder_start_token_id": 0, "eos_token_id": tokenizer.eos_token_id}
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+        config = transformers.AutoConfig.for_model(
+            kind, vocab_size=len(tokenizer), **sizes | options
+        )
+        for name, value in config.to_dict().items():
+            if "drop" in name and isinstance(value, float):
+                setattr(config, name, 0.0)
+        model_class = getattr(transformers, f"AutoModel{auto}").from_config
+        return save(tmp_path_factory.mktemp(kind), model_class, config, tokenizer)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def steady_bert(make_model):
+    return make_model("bert", "ForMaskedLM", intermediate_size=64, initializer_range=0.1)
+
+
+@pytest.fixture(scope="session")
+def t5(make_model):
+    return make_model("t5", "ForSeq2SeqLM", d_ff=64, d_kv=16, num_decoder_layers=2)
+
+
+@pytest.fixture
+def s3_port(tmp_path, monkeypatch):
+    """A real S3 server, which s3:// URLs lead to."""
+    import s3fs
+    from support import started
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with started(command, tmp_path / "s3.log") as moto:
+        moto.until(lambda: "Running on" in moto.output)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "testing")
+        yield port
+        s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture
+def bucket(s3_port):
+    from lexmill.runtime import storage
+
+    storage.locate("s3://bucket")[0].mkdir("bucket")
+    return "s3://bucket"
 
 
 @pytest.fixture(scope="session")

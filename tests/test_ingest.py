@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -259,10 +258,8 @@ def test_a_crawls_listing_is_read_up_to_its_limit(server, tmp_path):
 
 
 @pytest.fixture
-def s3(tmp_path, monkeypatch):
+def s3(s3_port, monkeypatch):
     """A real S3 server, behind a relay that drops the first large reply halfway."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     relay, drops = socket.create_server(("127.0.0.1", 0)), []
 
     def pump(source, target, may_drop):
@@ -284,21 +281,16 @@ def s3(tmp_path, monkeypatch):
 
     def accept():
         while True:
-            client, store = relay.accept()[0], socket.create_connection(("127.0.0.1", port))
+            client, store = relay.accept()[0], socket.create_connection(("127.0.0.1", s3_port))
             quietly(pump, client.dup(), store.dup(), False)
             quietly(pump, store, client, True)
 
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with started(command, tmp_path / "s3.log") as moto, relay:
-        moto.until(lambda: "Running on" in moto.output)
+    with relay:
         quietly(accept)
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{relay.getsockname()[1]}")
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            monkeypatch.setenv(name, "testing")
         filesystem = storage.locate("s3://bucket")[0]
         filesystem.mkdir("bucket")
         yield filesystem, drops
-        filesystem.clear_instance_cache()
 
 
 def test_s3_in_and_out_over_a_dropped_connection(s3, tmp_path):

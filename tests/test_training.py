@@ -1,8 +1,9 @@
-import os
-import signal
+"""The loop in one process. test_training_on_ray.py has it on several."""
+
+import json
+import shutil
 from dataclasses import replace
 
-import psutil
 import pyarrow as pa
 import pytest
 import torch
@@ -10,56 +11,37 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
-from support import sample_sentences, table_of
-
-from lexmill.runtime import cluster, storage, tables
-from lexmill.runtime.errors import UserError
-from lexmill.runtime.models import find_model
-from lexmill.runtime.steps import Plan
-from lexmill.tasks.causal import CausalLM
-from lexmill.training import batches, checkpoints
-from lexmill.training.loop import Job, train
-from lexmill.training.settings import Training
-from lexmill.training.steps import encode, plan_training
-
-# 33 rows: each epoch ends on a batch of one, which leaves a second worker with nothing.
-ROWS = [{"prompt": "a PRO b :", "text": text} for text in sample_sentences()[:33]]
-SETTINGS = Training(
-    epochs=2, batch_size=8, learning_rate=3e-3, precision="fp32", checkpoint_steps=4
+from support import ROOT, table_of
+from trainings import (
+    ROWS,
+    SETTINGS,
+    TEXTS,
+    assert_same_bits,
+    assert_same_course,
+    changed,
+    curve,
+    interrupt,
+    make_job,
+    result,
+    weights,
 )
 
-
-class Stop(Exception):
-    pass
-
-
-def make_job(folder, model, **changes):
-    plan, task = Plan(str(folder)), CausalLM(find_model(model))
-    encoded = plan.add("tokens", encode, task, table_of(plan, "rows", ROWS))
-    plan.run()
-    uris = tables.shard_uris(encoded)
-    return Job(task, replace(SETTINGS, **changes), 0, f"{folder}/job", uris, uris)
-
-
-def interrupt(job, at):
-    def report(progress):
-        if progress.step == at:
-            raise Stop
-
-    with pytest.raises(Stop):
-        train(job, report)
+from lexmill.runtime import storage, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.settings import override
+from lexmill.runtime.steps import Plan, fingerprint
+from lexmill.tasks.causal import CausalLM
+from lexmill.tasks.classify import Classify, Regress
+from lexmill.training import batches, checkpoints, engines
+from lexmill.training.history import History
+from lexmill.training.loop import Job, Stopped, train
+from lexmill.training.settings import Training
+from lexmill.training.steps import plan_training
 
 
-def weights(job):
-    return load_file(f"{job.folder}/model/model.safetensors")
-
-
-def curve(job, key="loss"):
-    return [point[key] for point in storage.read_json(job.result)["curve"]]
-
-
-@given(st.lists(st.integers(1, 25), min_size=1, max_size=5), st.integers(1, 9), st.integers(1, 4))
-def test_an_epoch_has_every_row_once_on_any_number_of_workers(tmp_path_factory, sizes, size, ranks):
+@given(st.lists(st.integers(1, 25), min_size=1, max_size=5), st.integers(1, 9))
+def test_an_epoch_has_every_row_once_in_any_order_of_asking(tmp_path_factory, sizes, size):
     folder, numbers = tmp_path_factory.mktemp("shards"), iter(range(1000))
     uris = [f"{folder}/{index}.parquet" for index in range(len(sizes))]
     with pytest.MonkeyPatch.context() as patch:
@@ -70,107 +52,208 @@ def test_an_epoch_has_every_row_once_on_any_number_of_workers(tmp_path_factory, 
             tables.write_shard(uri, pa.schema({"input_ids": pa.list_(pa.int32())}), rows)
         order = batches.Batches(uris, size, seed=1)
         second_epoch = range(order.per_epoch, 2 * order.per_epoch)
-        whole = [sorted(row["input_ids"][0] for row in order.get(n)) for n in second_epoch]
-        assert sorted(n for batch in whole for n in batch) == list(range(sum(sizes)))
-        for number, expected in reversed(list(zip(second_epoch, whole, strict=True))):
-            parts = [
-                row["input_ids"][0] for r in range(ranks) for row in order.get(number, r, ranks)
-            ]
-            assert sorted(parts) == expected
+        whole = [order.get(n) for n in second_epoch]
+        assert sorted(row["input_ids"][0] for batch in whole for row in batch) == [
+            *range(sum(sizes))
+        ]
+        assert [order.get(n) for n in reversed(second_epoch)] == whole[::-1]
+        assert len(order._window) <= 4 * 3
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "adagrad"])
-def test_a_resumed_run_ends_bit_for_bit_like_the_unbroken_one(
-    tmp_path, gpt_with_dropout, optimizer
-):
-    whole, broken = (make_job(tmp_path / n, gpt_with_dropout, optimizer=optimizer) for n in "ab")
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"optimizer": "adagrad"},
+        {"lora": 2, "recompute": True},
+        {"precision": "fp16"},
+        {"weights": "bf16"},
+    ],
+    ids=str,
+)
+def test_a_resumed_run_ends_bit_for_bit_like_the_unbroken_one(tmp_path, gpt_with_dropout, changes):
+    whole, broken = (make_job(tmp_path / n, gpt_with_dropout, **changes) for n in "ab")
     train(whole)
     interrupt(broken, at=6)
     storage.write_text(f"{broken.checkpoints}/step-000000008/part-0000.safetensors", "cut off")
     train(broken)
-    assert storage.read_json(broken.result)["resumed_at"] == 4
+    assert result(broken)["resumed_at"] == 4
     assert curve(broken) == curve(whole)
-    torch.testing.assert_close(weights(broken), weights(whole), rtol=0, atol=0)
+    assert_same_bits(broken, whole)
 
 
-def test_micro_batches_change_nothing(tmp_path, gpt):
-    whole, parts = make_job(tmp_path / "a", gpt), make_job(tmp_path / "b", gpt, micro_tokens=60)
+def test_a_request_to_stop_saves_and_old_checkpoints_are_pruned_on_s3(
+    tmp_path, gpt_with_dropout, bucket
+):
+    whole = make_job(tmp_path, gpt_with_dropout, checkpoint_steps=2, checkpoints=2)
+    remote, steps = replace(whole, folder=f"{bucket}/job"), []
     train(whole)
-    train(parts)
-    for key in ("loss", "norm"):
-        assert curve(parts, key) == pytest.approx(curve(whole, key), rel=1e-4)
+    with pytest.raises(Stopped):
+        train(remote, steps.append, stop=lambda: len(steps) == 7)
+    assert checkpoints.saved_steps(remote.checkpoints) == [4, 6, 7]
+    train(remote)
+    assert result(remote)["resumed_at"] == 7
+    assert storage.names_in(remote.checkpoints) == ["step-000000007", "step-000000008"]
+    assert_same_bits(remote, whole)
 
 
-def test_the_export_has_learnt_and_loads_with_transformers(tmp_path, gpt):
-    job = make_job(tmp_path, gpt)
+@pytest.mark.parametrize("changes", [{"micro_tokens": 60}, {"recompute": True}], ids=str)
+def test_micro_batches_and_recomputation_change_nothing(tmp_path, ctrl, gpt, changes):
+    model = gpt if "micro_tokens" in changes else ctrl
+    whole, other = make_job(tmp_path / "a", model), make_job(tmp_path / "b", model, **changes)
+    train(whole)
+    train(other)
+    assert_same_course(other, whole)
+
+
+def test_recomputation_keeps_fewer_activations_of_ctrl(tmp_path, ctrl):
+    def kept(job):
+        network, sizes = job.network().train(), []
+        batch = job.task.collate(network, list(job.task.encode(ROWS)))
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), id):
+            job.task.loss(network, batch)
+        return sum(sizes)
+
+    job = make_job(tmp_path, ctrl)
+    assert kept(changed(job, recompute=True)) < kept(job) / 3
+
+
+def test_an_overflow_in_fp16_costs_no_batch(tmp_path, gpt, monkeypatch):
+    monkeypatch.setattr(engines, "FP16_SCALE", 2.0**30)
+    exact, coarse = make_job(tmp_path / "a", gpt), make_job(tmp_path / "b", gpt, precision="fp16")
+    train(exact)
+    train(coarse)
+    assert checkpoints.read_state(checkpoints.place(coarse.checkpoints, 8))["loss_scale"] < 2**25
+    assert_same_course(coarse, exact, rel=0.01)
+
+
+@pytest.mark.parametrize("lora", [0, 4])
+def test_the_export_has_learnt_and_loads_with_transformers(tmp_path, gpt, lora):
+    job = make_job(tmp_path, gpt, lora=lora, epochs=3)
     train(job)
     network = transformers.AutoModelForCausalLM.from_pretrained(f"{job.folder}/model")
-    network.keeps_examples_apart = True
-    batch = job.task.collate(network, list(job.task.encode(ROWS)))
-    loss = job.task.loss(network, batch)["loss"].item() / batch.counts["loss"]
-    assert loss == pytest.approx(storage.read_json(job.result)["dev_curve"][-1]["loss"], rel=1e-5)
-    assert loss < curve(job)[0] - 0.5
+    total = count = 0
+    for example in job.task.encode(ROWS):
+        labels = (ids := torch.tensor([example["input_ids"]])).clone()
+        labels[0, : example["prompt_length"]] = -100
+        count += (wanted := (labels >= 0).sum().item())
+        total += network(ids, labels=labels).loss.item() * wanted
+    assert total / count == pytest.approx(result(job)["dev_curve"][-1]["loss"], rel=1e-5)
+    assert total / count < curve(job)[0] - 0.1
+    before = load_file(f"{gpt}/model.safetensors")
+    moved = {name for name, value in weights(job).items() if not value.equal(before[name])}
+    assert moved == {n for n in before if not lora or (".c_" in n and n.endswith("weight"))}
 
 
-def test_divergence_stops_the_run(tmp_path, gpt):
-    job = make_job(tmp_path, gpt, learning_rate=1e9, clip=0, checkpoint_steps=1)
-    with pytest.raises(UserError, match="diverged"):
-        train(job)
-    kept = load_file(f"{checkpoints.latest(job.checkpoints)}/part-0000.safetensors")
-    assert all(tensor.isfinite().all() for tensor in kept.values())
+def test_a_batch_without_a_supervised_token_gives_no_nan(tmp_path, ctrl):
+    job = make_job(
+        tmp_path, ctrl, [{"prompt": "", "text": text} for text in ("a", "b", "cd")], batch_size=1
+    )
+    train(job)
+    assert sorted(curve(job))[:4] == [0, 0, 0, 0]
+    assert all(tensor.isfinite().all() for tensor in weights(job).values())
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two workers need two cores")
-class TestOnRay:
-    @pytest.fixture(scope="class", autouse=True)
-    @staticmethod
-    def ray():
-        with cluster.session("auto"):
-            cluster.wanted(large=True)
-            yield
+@pytest.mark.parametrize("rate", [1e9, 30])
+def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, gpt, rate):
+    good = make_job(tmp_path, gpt, checkpoint_steps=1, epochs=20)
+    interrupt(good, at=4)
+    with pytest.raises(UserError, match=r"diverged.* last good checkpoint is .*step-000000003"):
+        train(changed(good, learning_rate=rate, clip=0))
+    assert storage.names_in(good.checkpoints) == ["step-000000003"]
+    assert not storage.exists(f"{good.folder}/model")
 
-    @pytest.mark.parametrize(("zero", "optimizer"), [(0, "adamw"), (2, "adagrad"), (3, "adamw")])
-    def test_two_deepspeed_workers_go_on_as_one_worker_would(self, tmp_path, gpt, zero, optimizer):
-        from lexmill.training.on_ray import train_on_ray
 
-        alone, moved = (make_job(tmp_path / n, gpt, optimizer=optimizer) for n in "ab")
-        train(alone)
-        interrupt(moved, at=4)
-        shared = replace(moved.settings, workers=2, zero=zero, micro_tokens=100)
-        train_on_ray(replace(moved, settings=shared), lambda _: None)
-        result = storage.read_json(moved.result)
-        assert (result["engine"], result["workers"], result["resumed_at"]) == (
-            "DeepSpeedEngine",
-            2,
-            4,
-        )
-        for key in ("loss", "norm"):
-            assert curve(moved, key) == pytest.approx(curve(alone, key), rel=1e-4)
-        torch.testing.assert_close(weights(moved), weights(alone), rtol=0, atol=1e-3)
-        train(moved)  # back on one worker, from the checkpoint that the two wrote
-        assert storage.read_json(moved.result)["resumed_at"] == 8
-        assert curve(moved) == pytest.approx(curve(alone), rel=1e-4)
+def test_a_passing_spike_is_no_divergence():
+    history = History()
+    assert all(history.judge(loss, 1) for loss in [0, 11, *[500] * 19, 9, *[500] * 19])
+    assert not history.judge(500, 1)
 
-    def test_a_killed_worker_changes_nothing(self, tmp_path, gpt_with_dropout):
-        from lexmill.training.on_ray import train_on_ray
 
-        changes = {"workers": 2, "zero": 1, "epochs": 16, "checkpoint_steps": 10}
-        whole, broken = (make_job(tmp_path / n, gpt_with_dropout, **changes) for n in "ab")
-        killed = []
+def test_early_stopping_exports_the_best_step_after_a_resume_too(tmp_path, gpt):
+    options = {
+        "rows": ROWS[:8],
+        "dev": ROWS[8:],
+        "learning_rate": 0.02,
+        "schedule": "constant",
+        "warmup": 0,
+    }
+    job, broken = (make_job(tmp_path / n, gpt, epochs=60, patience=3, **options) for n in "ab")
+    train(job)
+    losses, best = [point["loss"] for point in result(job)["dev_curve"]], result(job)["kept_step"]
+    assert (losses.index(min(losses)) + 1, result(job)["steps"]) == (best, best + 3)
+    train(short := make_job(tmp_path / "c", gpt, epochs=best, **options))
+    assert_same_bits(job, short)
+    interrupt(broken := changed(broken, checkpoint_steps=1), at=best + 3)
+    train(broken)
+    assert_same_bits(broken, short)
 
-        def kill_once(progress):
-            if progress.step >= 12 and not killed:
-                family = psutil.Process().children(recursive=True)
-                killed.append(next(p for p in family if "RayTrainWorker" in " ".join(p.cmdline())))
-                killed[0].send_signal(signal.SIGKILL)
 
-        train_on_ray(whole, lambda _: None)
-        train_on_ray(broken, kill_once)
-        assert storage.read_json(broken.result)["resumed_at"] >= 10
-        torch.testing.assert_close(weights(broken), weights(whole), rtol=0, atol=0)
+def test_rates_and_frozen_parts(tmp_path, gpt):
+    job = make_job(tmp_path, gpt, rates={"h": 0, "h.1.mlp": 1}, freeze=("wte", "ln_f"))
+    train(job)
+    before = load_file(f"{gpt}/model.safetensors")
+    moved = {name for name, value in weights(job).items() if not value.equal(before[name])}
+    assert moved == {name for name in before if ".h.1.mlp." in name or ".wpe." in name}
+    with pytest.raises(UserError, match=r"train.freeze names 'layer'.*transformer.h.N"):
+        train(changed(job, freeze=("layer",)))
 
-    def test_too_many_workers_are_refused_with_the_shortfall(self, tmp_path, gpt):
-        plan, settings = Plan(str(tmp_path)), replace(SETTINGS, workers=9999)
-        plan_training(plan, "lm", CausalLM(find_model(gpt)), settings, 0, table_of(plan, "r", ROWS))
-        with pytest.raises(UserError, match=r"train.workers=9999 needs .* short"):
-            plan.run()
+
+def test_a_frozen_stage_goes_first_and_the_next_starts_where_it_ended(tmp_path, steady_bert):
+    rows = [{"text": text, "label": str(1000 + 10 * len(text))} for text in TEXTS]
+    plan, task = Plan(str(tmp_path)), Regress(find_model(steady_bert), mean=2000, spread=300)
+    settings = replace(SETTINGS, freeze=("bert",), freeze_epochs=1, epochs=1, batch_size=33)
+    table = table_of(plan, "rows", rows)
+    last = plan_training(plan, "m", task, settings, 0, table, table)
+    plan.run()
+    (first,) = (step for step in plan if step.name == "m-frozen")
+    name, folders = (
+        "bert.encoder.layer.0.output.dense.weight",
+        (steady_bert, first.path("model"), last.path("model")),
+    )
+    base, frozen, thawed = (load_file(f"{folder}/model.safetensors")[name] for folder in folders)
+    assert frozen.equal(base)
+    assert not thawed.equal(base)
+    assert last.facts()["curve"][0]["loss"] == pytest.approx(
+        first.facts()["dev_curve"][0]["loss"], rel=1e-3
+    )
+
+
+def test_tensorboard_shows_each_point_once_after_a_resume(tmp_path, gpt):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    job = make_job(tmp_path, gpt, epochs=5)
+    interrupt(job, at=11)
+    train(job)
+    events = EventAccumulator(f"{job.folder}/tensorboard").Reload()
+    assert [event.value for event in events.Scalars("train/loss")] == pytest.approx(curve(job))
+    assert [event.step for event in events.Scalars("dev/loss")] == [5, 10, 15, 20, 25]
+
+
+def test_deepspeed_settings_are_derived_and_can_be_replaced():
+    changes = {"offload": "yes", "zero": 3, "deepspeed.zero_optimization.reduce_bucket_size": 7}
+    zero = engines.deepspeed_config(override(Training(), changes))["zero_optimization"]
+    assert (zero["stage"], zero["reduce_bucket_size"], zero["offload_param"]["device"]) == (
+        3,
+        7,
+        "cpu",
+    )
+
+
+class TestFormat1:
+    """What release 0.1.0 stored: a step's hash, and the checkpoint of an unfinished training."""
+
+    stored = ROOT / "tests/stored/format-1"
+    expected = json.loads((stored / "expected.json").read_text())
+
+    def test_steps_keep_their_names(self):
+        model = Model("a/b", "a/b", on_hub=True)
+        hashed = fingerprint(Training(), CausalLM(model), Classify(model), Regress(model))
+        assert hashed == self.expected["fingerprint"]
+
+    def test_a_checkpoint_resumes(self, tmp_path):
+        shutil.copytree(self.stored, tmp_path, dirs_exist_ok=True)
+        task = CausalLM(find_model(f"{tmp_path}/base"), 16)
+        train(job := Job(task, SETTINGS, 0, f"{tmp_path}/job", [f"{tmp_path}/rows.parquet"]))
+        assert result(job)["resumed_at"] == 4
+        assert curve(job) == pytest.approx(self.expected["losses"], rel=1e-5)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from lexmill.runtime.errors import UserError
 
 if TYPE_CHECKING:
+    from lexmill.inference.trained import TrainedModel
     from lexmill.running import Results
 
-__all__ = ["UserError", "curate_corpus", "ingest_corpus", "run"]
+__all__ = ["UserError", "curate_corpus", "ingest_corpus", "load", "predict", "run"]
 
 Path = str | os.PathLike[str]
 
@@ -51,6 +52,25 @@ def curate_corpus(
     from lexmill.corpus_commands.curate import curate
 
     return curate(_listed(inputs), str(out), settings or {}, keep)
+
+
+def predict(
+    model: Path, inputs: Path | Sequence[Path], out: Path, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Does what `lexmill predict` does, and returns the counts of `rows` and `problems`."""
+    from lexmill import predicting
+
+    return predicting.predict(str(model), _listed(inputs), str(out), settings or {})
+
+
+def load(model: Path, settings: Mapping[str, Any] | None = None) -> "TrainedModel":
+    """A trained model to call on a list of texts, with the settings of `lexmill predict`."""
+    from lexmill import predicting
+    from lexmill.inference.trained import TrainedModel, find_trained
+    from lexmill.runtime.settings import override
+
+    chosen = override(predicting.Settings(), settings or {})
+    return TrainedModel(*find_trained(str(model), chosen.task), chosen.prediction)
 
 
 def _listed(inputs: Path | Sequence[Path]) -> list[str]:

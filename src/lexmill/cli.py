@@ -68,8 +68,10 @@ def _parser() -> argparse.ArgumentParser:
     ingest.add_argument("kind", help="commoncrawl, reddit, wikipedia, wikidata or opus")
     curate = commands.add_parser("curate", help="filter, mask and deduplicate text")
     curate.set_defaults(kind=None)
-    for command in (ingest, curate):
-        command.set_defaults(command=_make_table)
+    predict = commands.add_parser("predict", help="a trained model's result for each row")
+    predict.add_argument("model", help="a run's folder, a model's folder or a hub id")
+    for command in (ingest, curate, predict):
+        command.set_defaults(command=_predict if command is predict else _make_table)
         command.add_argument(
             "settings",
             nargs="+",
@@ -77,7 +79,8 @@ def _parser() -> argparse.ArgumentParser:
             help="paths, globs or URLs; settings",
         )
         command.add_argument("--config", metavar="FILE", help="settings in YAML")
-        command.add_argument("--out", metavar="URI", required=True, help="the table's folder")
+        place = "a .jsonl, .csv, .tsv or .parquet" if command is predict else "the table's folder"
+        command.add_argument("--out", metavar="URI", required=True, help=place)
 
     generate = commands.add_parser("generate", help="write arguments or counter-arguments")
     generate.set_defaults(command=_generate)
@@ -121,16 +124,32 @@ def _run(arguments: argparse.Namespace) -> None:
     print(f"{results.summary}\n\nReport: {storage.redact(cluster.durable(out))}/report.html")
 
 
-def _make_table(arguments: argparse.Namespace) -> None:
-    from lexmill.corpus_commands.output import summary
-    from lexmill.runtime import cluster, settings, storage
+def _inputs_and_settings(arguments: argparse.Namespace) -> tuple[list[str], dict[str, str]]:
+    from lexmill.runtime import settings
 
     words = arguments.settings
     assignments = [w for w in words if re.match(r"[\w.]+=", w) and not os.path.exists(w)]
     if not (inputs := [word for word in words if word not in assignments]):
         raise UserError("Name at least one input.")
     changes = settings.read_config(arguments.config) if arguments.config else {}
-    changes |= settings.parse_assignments(assignments)
+    return inputs, changes | settings.parse_assignments(assignments)
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from lexmill.runtime import cluster, storage
+
+    inputs, changes = _inputs_and_settings(arguments)
+    facts = lexmill.predict(arguments.model, inputs, arguments.out, changes)
+    for problem, count in facts["problems"].items():
+        print(f"warning: {count:,} of the rows: {problem}", file=sys.stderr)
+    print(f"{facts['rows']:,} rows: {storage.redact(cluster.durable(arguments.out))}")
+
+
+def _make_table(arguments: argparse.Namespace) -> None:
+    from lexmill.corpus_commands.output import summary
+    from lexmill.runtime import cluster, storage
+
+    inputs, changes = _inputs_and_settings(arguments)
     if arguments.kind:
         facts = lexmill.ingest_corpus(arguments.kind, inputs, arguments.out, changes)
     else:

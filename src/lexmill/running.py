@@ -32,13 +32,16 @@ class Recipe:
     presets: Mapping[str, Any]
     plan: Callable[[Any, Plan], Callable[[], Results]]
     """Adds the steps for some settings. What it returns is called once they have run."""
+    derived: Callable[[str, Any], Mapping[str, Any]] = lambda preset, chosen: {}
+    """Defaults that follow from the preset's name and other settings. The user's go before them."""
 
     def settings(self, changes: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in changes.items() if key.lower() != "preset"}
         preset = next((str(changes[k]).lower() for k in changes if k not in rest), "small")
         if preset not in self.presets:
             raise UserError(f"There is no preset {preset!r}. {suggest(preset, self.presets)}")
-        return settings.override(self.presets[preset], rest)
+        defaults = self.derived(preset, settings.override(self.presets[preset], rest))
+        return settings.override(settings.override(self.presets[preset], defaults), rest)
 
 
 def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:

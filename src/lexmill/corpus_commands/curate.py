@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from lexmill.corpora import documents
 from lexmill.corpus_commands import ingest
-from lexmill.corpus_commands.inputs import find_inputs
 from lexmill.corpus_commands.output import WHOLE_INPUT, write_output
 from lexmill.corpus_commands.sieve import Settings, Sieve
 from lexmill.curate import duplicates, language
@@ -52,7 +51,7 @@ def curate(
 
 
 def _open(chosen: Settings, inputs: Sequence[str], out: str) -> tuple[Reader, list[Source]]:
-    files = find_inputs(inputs, out, chosen.kind)
+    files = ingest.find_dumps(inputs, out, chosen.kind)
     if chosen.kind == "auto":
         return documents.reader(files, chosen.text_column), [(file,) for file in files]
     own: dict[str, ingest.Command] = {

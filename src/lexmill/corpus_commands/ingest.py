@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 from lexmill.corpora import blocks, reddit
-from lexmill.corpus_commands.inputs import find_inputs
 from lexmill.corpus_commands.output import write_output
 from lexmill.formats.archives import Member
-from lexmill.runtime import dumps, settings
+from lexmill.runtime import cluster, dumps, settings
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.compression import plain_name
 from lexmill.runtime.dumps import Reader, Source
 from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.settings import Count, placement
 from lexmill.runtime.steps import Facts
@@ -64,9 +64,14 @@ def ingest(kind: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any
     if (kind := kind.lower()) not in KINDS:
         raise UserError(f"There is no kind of corpus {kind!r}. {suggest(kind, KINDS)}")
     chosen = settings.override(KINDS[kind], changes)
-    reader, sources = open_corpus(kind, chosen, find_inputs(inputs, out, kind))
+    reader, sources = open_corpus(kind, chosen, find_dumps(inputs, out, kind))
     work = partial(dumps.map_dumps, reader=reader, sources=sources)
     return write_output(f"ingest {kind}", VERSION, chosen, sources, out, work)
+
+
+def find_dumps(patterns: Sequence[str], out: str, kind: str) -> tuple[InputFile, ...]:
+    # One Moses file may be the source of several targets.
+    return find_inputs(patterns, repeats=kind == "opus", outside=cluster.durable(out))
 
 
 def open_corpus(kind: str, chosen: Any, files: Sequence[InputFile]) -> tuple[Reader, list[Source]]:

@@ -8,7 +8,7 @@ from lexmill.report import page
 from lexmill.report.blocks import Block, Figures, Funnel, Stage, Table
 from lexmill.runtime import cluster, settings, storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.outputs import claimed
+from lexmill.runtime.outputs import TABLE_RECORD, claimed
 from lexmill.runtime.steps import (
     MANIFEST,
     Facts,
@@ -18,7 +18,6 @@ from lexmill.runtime.steps import (
     write_versioned,
 )
 
-RECORD = "_command.json"
 WHOLE_INPUT = "_steps/whole"
 """For unfinished work that depends on every input, and so is void once any of them changes."""
 
@@ -32,8 +31,8 @@ def write_output(
     """
     table = Step(name, fingerprint(name, version, chosen), cluster.durable(out))
     identity = fingerprint(table.digest, inputs)
-    with claimed(table.folder, RECORD, {"identity": identity}):
-        if read_versioned(table.path(RECORD))["identity"] != identity:
+    with claimed(table.folder, TABLE_RECORD, {"identity": identity}):
+        if read_versioned(table.path(TABLE_RECORD))["identity"] != identity:
             if table.is_done() and not chosen.overwrite:
                 raise UserError(
                     f"--out {storage.redact(out)} holds the finished result of other inputs or "
@@ -41,7 +40,7 @@ def write_output(
                 )
             storage.remove(table.path(MANIFEST))
             storage.remove(table.path(WHOLE_INPUT))
-            write_versioned(table.path(RECORD), {"identity": identity})
+            write_versioned(table.path(TABLE_RECORD), {"identity": identity})
         if not table.is_done():
             started = time.perf_counter()
             with cluster.session(chosen.ray):

@@ -17,42 +17,44 @@ _FIRST = re.compile(r"[01]([.,]0+|E\+00)?")  # also as a spreadsheet spells it, 
 class Tagged:
     tokens: list[str]
     tags: list[str]
+    line: int
 
 
-def read_conll(member: Member) -> Iterator[Tagged]:
+def read_conll(member: Member, *, tagged: bool = True) -> Iterator[Tagged]:
     """The sentences of a file. A first column that counts the tokens is passed over."""
+    width, counted = 0, False
+    for rows in _sentences(member):
+        for number, row in rows.items():
+            if tagged and len(row) < 2:
+                raise UserError(
+                    f"{member.place}, line {number}: expected a token and a tag, "
+                    f"got {row[0][:60]!r}."
+                )
+            if not width:
+                width, counted = len(row), len(row) > 2 and bool(_FIRST.fullmatch(row[0]))
+            is_quoted = width > 1 and row[-1][-1] == '"'
+            if len(row) != width or (counted and not row[0].isdigit()) or is_quoted:
+                raise UserError(
+                    f"{member.place}, line {number}: expected {width} plain columns, like the "
+                    f"first token's, and got {row}."
+                )
+        tokens, tags = ([row[column] for row in rows.values()] for column in (counted, -1))
+        yield Tagged(tokens, tags, min(rows))
+
+
+def _sentences(member: Member) -> Iterator[dict[int, list[str]]]:
+    """The cells of each sentence's lines, by their numbers."""
     with reading.as_text(member.stream, member.place) as text:
         lines = enumerate(bounded_lines(text, member.place), 1)
-        layout = None
         for filled, block in itertools.groupby(lines, key=lambda line: bool(line[1].strip())):
-            rows = {
-                n: _cells(member, n, line) for n, line in block if filled and not _is_remark(line)
-            }
-            for number, row in rows.items():
-                width, counted = layout = layout or (
-                    len(row),
-                    len(row) > 2 and bool(_FIRST.fullmatch(row[0])),
-                )
-                if len(row) != width or (counted and not row[0].isdigit()) or row[-1][-1] == '"':
-                    raise UserError(
-                        f"{member.place}, line {number}: expected {width} plain columns, like the "
-                        f"first token's, and got {row}."
-                    )
-            if rows:
-                yield Tagged(
-                    [row[counted] for row in rows.values()], [row[-1] for row in rows.values()]
-                )
+            if filled and (rows := {n: _cells(line) for n, line in block if not _is_remark(line)}):
+                yield rows
 
 
 def _is_remark(line: str) -> bool:
     return line.startswith("-DOCSTART-") or (line.startswith("# ") and len(line.split()) > 2)
 
 
-def _cells(member: Member, number: int, line: str) -> list[str]:
+def _cells(line: str) -> list[str]:
     # Tags may hold spaces, so tabs go first.
-    cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]
-    if len(cells) < 2:
-        raise UserError(
-            f"{member.place}, line {number}: expected a token and a tag, got {line.strip()[:60]!r}."
-        )
-    return cells
+    return [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]

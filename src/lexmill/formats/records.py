@@ -42,9 +42,10 @@ class Record:
     problem: str = ""
     names: Sequence[str] = ()
     """The keys of `fields`, as the file spells them."""
+    unit: str = "line"
 
     def error(self, cause: str) -> UserError:
-        return UserError(f"{self.file}, line {self.line}: {cause}")
+        return UserError(f"{self.file}, {self.unit} {self.line}: {cause}")
 
     def get(self, *names: str) -> Any:
         """The value of the first of these columns that the record fills."""
@@ -62,6 +63,28 @@ class Record:
         if not re.fullmatch(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
             raise self.error(f"{text!r} is not a number.")
         return float(text.replace(",", ".").replace("\u2212", "-"))
+
+
+class Numbers:
+    """Reads a column's numbers. `1,250` is refused, unless earlier ones show a decimal comma."""
+
+    _has_decimal_comma = False
+
+    def read(self, record: Record, key: str) -> float:
+        text, value = record.text(key), record.number(key)
+        if not re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}", text):
+            self._has_decimal_comma |= "," in text
+        elif not self._has_decimal_comma:
+            raise record.error(
+                f"{text} may mean {value} or {value * 1000:.0f}. Save the numbers with a decimal "
+                "point and no separator of thousands."
+            )
+        return value
+
+
+def keys_of(record: Record) -> list[str]:
+    """Those of its file's header too, which a short row lacks."""
+    return _column_keys(tuple(record.names)) if record.names else list(record.fields)
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""Text generation with a causal model.
+"""Text generation with a causal model or an encoder-decoder.
 
 Each request has its own random numbers, so its text does not depend on the others in its batch.
 Finished rows leave the batch at once.
@@ -12,15 +12,16 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from lexmill.inference.contexts import CausalContext, Context, EncodedContext
 from lexmill.inference.decoding import Decoding
 from lexmill.inference.predictor import Loaded
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Precision
 from lexmill.runtime.shards import stable_hash
-from lexmill.tasks.base import pad
 from lexmill.tasks.causal import CausalLM
+from lexmill.tasks.seq2seq import Seq2Seq
 
-BATCH_ROWS = 128
+BATCH_ROWS, BATCH_TOKENS = 128, 16384
 # A required phrase is left to the model for some tokens; then its logit grows with each one.
 PATIENCE, PULL = 6, 0.5
 _NEVER = float("-inf")
@@ -61,18 +62,28 @@ class _Row:
 
 
 class Generator(Loaded):
-    def __init__(self, task: CausalLM, precision: Precision = "fp32") -> None:
+    def __init__(
+        self, task: CausalLM | Seq2Seq, precision: Precision = "fp32", banned: str = ""
+    ) -> None:
+        """No token that the pattern `banned` is found in gets written."""
         super().__init__(task, precision)
-        self.task = task
+        self.task, self._banned = task, banned
+        self._masks: dict[str, torch.Tensor] = {}
 
     def __call__(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         if not requests:
             return []
         prompts = self.task.encode_prompts([request.prompt for request in requests])
         rows = [self._row(*pair) for pair in zip(requests, prompts, strict=True)]
-        by_length = sorted(rows, key=lambda row: len(row.prompt))
-        for start in range(0, len(rows), BATCH_ROWS):
-            self._decode(by_length[start : start + BATCH_ROWS], decoding)
+        batch: list[_Row] = []
+        for row in sorted(rows, key=lambda row: -len(row.prompt)):
+            if batch and (
+                len(batch) == BATCH_ROWS or len(batch) * len(batch[0].prompt) > BATCH_TOKENS
+            ):
+                self._decode(batch, decoding)
+                batch = []
+            batch.append(row)
+        self._decode(batch, decoding)
         return [
             Completion(
                 self.task.tokenizer.decode(row.tokens, skip_special_tokens=True).strip(),
@@ -90,78 +101,78 @@ class Generator(Loaded):
         return _Row(prompt, random, spellings)
 
     @cached_property
-    def _kinds(self) -> dict[str, torch.Tensor]:
-        """Masks over the vocabulary."""
+    def _pieces(self) -> list[str]:
+        """Each token's text after a word, so that its leading space, or the lack of one, shows."""
         tokenizer = self.task.tokenizer
-        size = self.network.get_output_embeddings().weight.shape[0]
-        known = min(size, len(tokenizer))
-        # After a word, so that a token's leading space, or the lack of one, shows.
         word = tokenizer.encode("a", add_special_tokens=False)[-1]
-        texts = tokenizer.batch_decode([[word, token] for token in range(known)])
-        pieces = [text.strip(" ")[1:] for text in texts] + ["http"] * (size - known)
+        texts = tokenizer.batch_decode([[word, token] for token in range(len(tokenizer))])
+        return [text.strip(" ")[1:] for text in texts]
 
-        def matching(pattern: str) -> torch.Tensor:
-            found = [bool(re.search(pattern, piece)) for piece in pieces]
-            return torch.tensor(found, device=self.network.device)
+    def _matching(self, pattern: str) -> torch.Tensor:
+        """The tokens that a pattern is found in. The end token counts as a line end."""
+        if pattern not in self._masks:
+            end, size = self.task.tokenizer.eos_token_id, self._size
+            pieces = ("\n" if n == end else piece for n, piece in enumerate(self._pieces[:size]))
+            found = [n for n, piece in enumerate(pieces) if re.search(pattern, piece)]
+            self._masks[pattern] = torch.tensor(found, dtype=torch.long, device=self.network.device)
+        return self._masks[pattern]
 
-        kinds = {
-            "banned": matching("http"),
-            "ending": matching(r"[.!?\n]"),
-            "joining": matching(r"^\w"),
-        }
-        kinds["banned"][tokenizer.all_special_ids] = True
-        if (end := tokenizer.eos_token_id) is not None:
-            kinds["banned"][end], kinds["ending"][end] = False, True
-        return kinds
+    @property
+    def _size(self) -> int:
+        return len(self.network.get_output_embeddings().weight)
+
+    @cached_property
+    def _never(self) -> torch.Tensor:
+        """An encoder-decoder may open with a special token. A causal model needs only the end."""
+        tokenizer = self.task.tokenizer
+        never = {*range(len(tokenizer), self._size)}
+        if isinstance(self.task, CausalLM):
+            never |= set(tokenizer.all_special_ids) - {tokenizer.eos_token_id}
+        never.update(self._matching(self._banned).tolist() if self._banned else ())
+        return torch.tensor(sorted(never), dtype=torch.long, device=self.network.device)
 
     @torch.inference_mode()
     def _decode(self, rows: list[_Row], decoding: Decoding) -> None:
-        network = self.network
-        ids = pad([row.prompt[::-1] for row in rows], 0).flip(1).to(network.device)
-        mask = pad([[1] * len(row.prompt) for row in rows], 0).flip(1).to(network.device)
-        limit = getattr(network.config, "max_position_embeddings", 1 << 30)
-        if ids.shape[1] >= limit:
-            raise UserError(f"A prompt has {ids.shape[1]} tokens, and the model takes {limit}.")
-        cache = None
-        while rows:
-            positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-            output = network(
-                input_ids=ids,
-                attention_mask=mask,
-                position_ids=positions,
-                cache=cache,
-                use_cache=True,
-                logits_to_keep=1,
-            )
-            logits, cache = output.logits[:, -1].float(), output.cache
-            rooms = [min(decoding.max_tokens, limit - len(r.prompt)) - len(r.tokens) for r in rows]
+        prompts, limit = [row.prompt for row in rows], self.task.model.positions() or 1 << 30
+        context: Context
+        if isinstance(self.task, CausalLM):
+            if (longest := max(map(len, prompts))) >= limit:
+                raise UserError(f"A prompt has {longest} tokens, and the model takes {limit}.")
+            context = CausalContext(self.network, prompts)
+            rooms = [min(decoding.max_tokens, limit - len(prompt)) for prompt in prompts]
+        else:
+            context = EncodedContext(self.network, prompts)
+            rooms = [min(decoding.max_tokens, limit - 1)] * len(rows)
+        end = self.task.tokenizer.eos_token_id
+        while True:
+            logits = context.logits.float()
             chosen = _choose(self._steer(logits.clone(), rows, rooms, decoding), rows, decoding)
-            scores = logits.gather(1, chosen[:, None])[:, 0] - logits.logsumexp(1)
+            scores = logits.log_softmax(1).gather(1, chosen[:, None])[:, 0]
             for row, token, score in zip(rows, chosen.tolist(), scores.tolist(), strict=True):
                 row.log_probability += score
-                row.ended = token == self.task.tokenizer.eos_token_id
+                row.ended = token == end
                 if not row.ended:
                     row.take(token)
             live = [index for index, row in enumerate(rows) if not row.ended and rooms[index] > 1]
-            if 0 < len(live) < len(rows):
-                cache.reorder_cache(torch.tensor(live, device=network.device))
-            rows, ids = [rows[index] for index in live], chosen[live, None]
-            mask = torch.nn.functional.pad(mask[live], (0, 1), value=1)
+            if not live:
+                return
+            rows, rooms = [rows[index] for index in live], [rooms[index] - 1 for index in live]
+            context.advance(live, chosen[live])
 
     def _steer(
         self, logits: torch.Tensor, rows: list[_Row], rooms: list[int], decoding: Decoding
     ) -> torch.Tensor:
-        if rows[0].tokens:
+        if rows[0].tokens and decoding.repetition_penalty > 1:
             written = torch.tensor([row.tokens for row in rows], device=logits.device)
             seen, penalty = logits.gather(1, written), decoding.repetition_penalty
             # Dividing a negative logit, as CTRL does, would make the token likelier.
             logits.scatter_(1, written, torch.where(seen > 0, seen / penalty, seen * penalty))
-        logits.masked_fill_(self._kinds["banned"], _NEVER)
+        logits.index_fill_(1, self._never, _NEVER)
         for own, row, room in zip(logits, rows, rooms, strict=True):
             if row.just_said:
-                own.masked_fill_(self._kinds["joining"], _NEVER)
+                own.index_fill_(0, self._matching(r"^\w"), _NEVER)
             elif row.spellings:
-                own.masked_fill_(self._kinds["ending"], _NEVER)
+                own.index_fill_(0, self._matching(r"[.!?\n]"), _NEVER)
                 _pull_towards_phrase(own, row, room)
         return logits
 

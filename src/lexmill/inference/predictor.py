@@ -9,7 +9,10 @@ import torch
 from lexmill.runtime.settings import Precision
 from lexmill.runtime.tables import Row
 from lexmill.tasks import hardware
-from lexmill.tasks.base import Array, Network, PredictingTask, Task, by_token_budget
+from lexmill.tasks.base import Array, Network, PredictingTask, Task
+from lexmill.tasks.batching import in_passes
+
+PASS_TOKENS = {"cpu": 1024, "cuda": 16384}
 
 
 class Loaded:
@@ -20,8 +23,9 @@ class Loaded:
 
     @cached_property
     def network(self) -> Network:
-        hardware.keep_freed_memory()
-        return self._build(hardware.dtype(self._precision)).to(hardware.device()).eval()
+        network = self._build(hardware.dtype(self._precision))
+        hardware.keep_freed_memory(network)
+        return network.to(hardware.device()).eval()
 
 
 class Predictor(Loaded):
@@ -30,16 +34,14 @@ class Predictor(Loaded):
         self.task = task
 
     def __call__(self, rows: Sequence[Row]) -> list[Array]:
-        """Batches by length, so that next to nothing is spent on padding."""
         if not rows:
             return []
         task, network = self.task, self.network
         examples = list(task.encode(rows))
-        budget = 16384 if network.device.type == "cuda" else 1024
         with torch.inference_mode():
-            for group in by_token_budget(examples, budget):
-                outputs = task.predict(network, task.collate(network, group).to(network.device))
-                for example, output in zip(group, outputs.cpu().numpy(), strict=True):
+            for part in in_passes(examples, PASS_TOKENS[network.device.type], packed=network.packs):
+                outputs = task.predict(network, task.collate(network, part).to(network.device))
+                for example, output in zip(part, outputs.cpu().numpy(), strict=True):
                     example["output"] = output
         by_row: list[list[Row]] = [[] for _ in rows]
         for example in examples:

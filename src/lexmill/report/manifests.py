@@ -1,6 +1,7 @@
 """Blocks that any run can make from its steps' manifests."""
 
 from collections.abc import Iterable, Mapping
+from statistics import fmean
 
 from lexmill.report.blocks import Curves, Stage, Table
 from lexmill.runtime.steps import Step
@@ -9,6 +10,17 @@ from lexmill.runtime.steps import Step
 def stage(name: str, table: Step) -> Stage:
     facts = table.facts()
     return Stage(name, facts["rows_kept"], facts["rejected"], facts["samples"])
+
+
+def training_metrics(training: Step) -> dict[str, float]:
+    """The training loss is the mean over the last tenth of the steps."""
+    facts = training.facts()
+    curve, kept = facts["curve"], facts.get("kept_step", facts["steps"])
+    metrics = {"train_tokens_per_second": facts["tokens"] / facts["train_seconds"]}
+    metrics["train_loss"] = fmean(point["loss"] for point in curve[len(curve) * 9 // 10 :])
+    if losses := [point["loss"] for point in facts["dev_curve"] if point["step"] == kept]:
+        metrics["dev_loss"] = losses[0]
+    return metrics
 
 
 def loss_curves(title: str, trainings: Mapping[str, Step]) -> Curves:

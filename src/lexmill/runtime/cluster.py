@@ -56,9 +56,13 @@ def session(use: RayUse = "auto") -> Iterator[None]:
         _sessions.pop()
 
 
+def is_ruled_out() -> bool:
+    return not _sessions or _sessions[-1].use == "never"
+
+
 def wanted(*, large: bool) -> bool:
     """Whether a piece of work should run on Ray. If so, Ray is connected on return."""
-    if not _sessions or _sessions[-1].use == "never":
+    if is_ruled_out():
         return False
     current = _sessions[-1]
     if not current.connected and (large or current.use == "always" or _has_cluster()):
@@ -144,6 +148,7 @@ def node_environment(*, loopback_only: bool) -> dict[str, str]:
     common = {
         "PATH": path,
         "RAY_AUTH_MODE": "token",
+        "RAY_JOB_STOP_WAIT_TIME_S": "120",  # time to save a checkpoint, between SIGTERM and SIGKILL
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",  # a head would still report that reporting is off
     }

@@ -16,7 +16,7 @@ from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, fingerprint
 from lexmill.runtime.tables import Output
 
-# Ray takes 5 to 9 seconds to start, so fewer bytes than this are done sooner without it.
+# Ray takes seconds to start, so fewer bytes than this are done sooner without it.
 RAY_BYTES = 64 << 20
 # So many files keep a cluster busy by themselves, and their blocks would be too many shards.
 WHOLE_FILES = 1000

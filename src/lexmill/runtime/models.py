@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from lexmill.runtime import reading, storage
@@ -26,13 +27,12 @@ class Model:
 
     def config(self) -> dict[str, Any]:
         """Its `config.json`."""
-        import huggingface_hub
+        return _read_config(self)
 
-        if self.on_hub:
-            uri = str(huggingface_hub.try_to_load_from_cache(self.location, "config.json"))
-        else:
-            uri = f"{self.location}/config.json"
-        return dict(storage.read_json(uri))
+    def positions(self) -> int:
+        """The most tokens that it can take, or 0 if it has no limit."""
+        config = self.config()
+        return int(config.get("max_position_embeddings") or config.get("n_positions") or 0)
 
     @contextmanager
     def local(self) -> Iterator[str]:
@@ -42,6 +42,19 @@ class Model:
         else:
             with storage.reading_folder(self.location) as folder:
                 yield str(folder)
+
+
+@lru_cache(maxsize=32)
+def _read_config(model: Model) -> dict[str, Any]:
+    uri = f"{model.location}/config.json"
+    if model.on_hub:
+        import huggingface_hub
+
+        uri = str(huggingface_hub.try_to_load_from_cache(model.location, "config.json"))
+    try:
+        return dict(storage.read_json(uri))
+    except ValueError as error:
+        raise UserError(f"{storage.redact(uri)} is not a JSON object: {error}.") from None
 
 
 def find_model(name: str, key: str = "model") -> Model:

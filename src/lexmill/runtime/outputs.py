@@ -1,13 +1,28 @@
-"""Claims the folder that a command writes to."""
+"""Claims the folder that a command writes to, and keeps unfinished ones from being read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import filelock
 
-from lexmill.runtime import storage
+from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.steps import Facts, read_versioned, write_versioned
+from lexmill.runtime.steps import MANIFEST, Facts, read_versioned, write_versioned
+
+TABLE_RECORD = "_command.json"
+
+
+def find_inputs(patterns: Sequence[str], **options: Any) -> tuple[reading.InputFile, ...]:
+    """`reading.find_files`, but a table that `ingest` or `curate` has not finished is refused."""
+    files = reading.find_files(patterns, **options)
+    shards = (file.uri for file in files if not file.uri.startswith("http"))
+    for folder in {uri.rpartition("/part-")[0] for uri in shards if "/part-" in uri}:
+        if storage.exists(f"{folder}/{TABLE_RECORD}") and not storage.exists(
+            f"{folder}/{MANIFEST}"
+        ):
+            raise UserError(f"{folder} is not finished. Run its command again first.")
+    return files
 
 
 @contextmanager

@@ -17,12 +17,23 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 def placement(default: T) -> T:
     """Declares a field that says where or how work runs. It stays out of a step's hash."""
-    return dataclasses.field(default=default, metadata={"placement": True})
+    return _field(default, {"placement": True})
+
+
+def added(default: T) -> T:
+    """Declares a field that stored runs do not know. At its default, it leaves their hashes be."""
+    return _field(default, {"unhashed": default})
+
+
+def _field(default: T, metadata: dict[str, Any]) -> T:
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)  # type: ignore[return-value]
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def parse_assignments(words: Iterable[str]) -> dict[str, str]:
@@ -114,7 +125,7 @@ def _replace(node: Any, path: list[str], value: Any, key: str) -> Any:
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
     given = value
-    if hasattr(value, "__fspath__"):
+    if hasattr(value, "__fspath__") or (kind is str and isinstance(value, int | float)):
         value = str(value)
     if typing.get_origin(kind) is tuple:
         parts = value.split(",") if isinstance(value, str) else value

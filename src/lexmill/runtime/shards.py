@@ -21,8 +21,8 @@ from lexmill.runtime.tables import Output, Row
 
 T = TypeVar("T")
 
-# Ray takes 5 to 9 seconds to start, so less work than this is done sooner without it.
-RAY_ROWS = 200_000
+# Ray takes seconds to start, so less work than this is done sooner without it.
+RAY_ROWS, RAY_MODEL_ROWS = 200_000, 20_000
 
 
 def stable_hash(text: str) -> int:
@@ -41,7 +41,7 @@ def map_shards(
 ) -> Facts:
     """Writes one shard for each source, from what `function` yields for it."""
     # One process already uses every core for a model, but only one GPU.
-    large = cluster.local_gpus() > 1 if uses_model else large
+    large = large or (uses_model and cluster.local_gpus() > 1)
     write = _ShardWriter(table, schema, lambda _, source: function(source))
     jobs = [(index, sources[index]) for index in _pending(table, len(sources))]
     reports = workers.each(write, jobs, large=large, uses_model=uses_model)
@@ -62,7 +62,7 @@ def map_table(
         schema,
         tables.shard_uris(source),
         lambda uri: function(tables.shard_rows(uri)),
-        large=tables.count_rows(source) > RAY_ROWS,
+        large=tables.count_rows(source) > (RAY_MODEL_ROWS if uses_model else RAY_ROWS),
         uses_model=uses_model,
     )
 

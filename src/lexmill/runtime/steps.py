@@ -81,6 +81,7 @@ class Plan:
     def __init__(self, out: str) -> None:
         self.out = storage.absolute(out)
         self._work: dict[Step, tuple[Callable[[], Facts], Facts]] = {}
+        self._later: list[Callable[[], object]] = []
 
     def __iter__(self) -> Iterator[Step]:
         return iter(self._work)
@@ -113,19 +114,36 @@ class Plan:
         self._work[new] = (lambda: function(new, *args, **kwargs), lineage)
         return new
 
+    def put_first(self, planned: Step) -> None:
+        """For a check, so that a mistake wastes no work. The step may need no other."""
+        self._work = {planned: self._work[planned], **self._work}
+
+    def then(self, add_steps: Callable[[], object]) -> None:
+        """Defers steps whose settings follow from the facts of those planned so far."""
+        self._later.append(add_steps)
+
     def run(self) -> None:
-        for number, (planned, (work, lineage)) in enumerate(self._work.items(), 1):
-            label = f"[{number}/{len(self._work)}] {planned.name}"
-            if planned.is_done():
-                log.info("%s: cached%s", label, _summary(planned.facts()))
-                continue
-            started = time.perf_counter()
-            with announced_if_slow(f"{label} ..."):
-                facts = work()
-            seconds = round(time.perf_counter() - started, 2)
-            storage.remove_drafts(planned.folder)
-            write_versioned(planned.path(MANIFEST), {**facts, "seconds": seconds, "step": lineage})
-            log.info("%s: done in %.1f s%s", label, seconds, _summary(facts))
+        done: set[Step] = set()
+        while (planned := next((s for s in self._work if s not in done), None)) or self._later:
+            if planned is None:
+                self._later.pop(0)()
+            else:
+                done.add(planned)
+                total = f"{len(self._work)}{'+' * bool(self._later)}"
+                self._run(planned, f"[{len(done)}/{total}] {planned.name}")
+
+    def _run(self, planned: Step, label: str) -> None:
+        if planned.is_done():
+            log.info("%s: cached%s", label, _summary(planned.facts()))
+            return
+        work, lineage = self._work[planned]
+        started = time.perf_counter()
+        with announced_if_slow(f"{label} ..."):
+            facts = work()
+        seconds = round(time.perf_counter() - started, 2)
+        storage.remove_drafts(planned.folder)
+        write_versioned(planned.path(MANIFEST), {**facts, "seconds": seconds, "step": lineage})
+        log.info("%s: done in %.1f s%s", label, seconds, _summary(facts))
 
 
 def fingerprint(*values: Any) -> str:
@@ -140,6 +158,11 @@ def _summary(facts: Facts) -> str:
     return f", kept {facts['rows_kept']:,} of {facts['rows_read']:,} rows"
 
 
+def _is_hashed(field: "dataclasses.Field[Any]", value: Any) -> bool:
+    unhashed = field.metadata.get("unhashed", dataclasses.MISSING)
+    return not field.metadata.get("placement") and value != unhashed
+
+
 def _describe(value: Any, inputs: list[Step | str]) -> Any:
     """`value` as plain data, without its placement fields. Collects its steps and inputs."""
     if isinstance(value, Step):
@@ -148,7 +171,7 @@ def _describe(value: Any, inputs: list[Step | str]) -> Any:
     if dataclasses.is_dataclass(value):
         fields = dataclasses.fields(value)
         inputs += [getattr(value, f.name) for f in fields if f.metadata.get("input")]
-        names = [f.name for f in fields if not f.metadata.get("placement")]
+        names = [f.name for f in fields if _is_hashed(f, getattr(value, f.name))]
         return {type(value).__name__: {n: _describe(getattr(value, n), inputs) for n in names}}
     if isinstance(value, dict):
         return {key: _describe(item, inputs) for key, item in value.items()}

@@ -191,6 +191,11 @@ def shard_uris(*tables: Step) -> list[str]:
     return [t.path(name) for t in tables for name, rows in t.facts()["shards"].items() if rows]
 
 
+def schema_of(table: Step) -> pa.Schema:
+    with open_shard(table.path(next(iter(table.facts()["shards"])))) as shard:
+        return shard.schema_arrow.remove_metadata()
+
+
 def count_rows(*tables: Step) -> int:
     return sum(table.facts()["rows_kept"] for table in tables)
 

@@ -1,7 +1,7 @@
 """The contract between a model and the one training loop and the one inference path."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -15,24 +15,29 @@ from numpy.typing import NDArray
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
+from lexmill.tasks import packing
 
 Array = NDArray[Any]
 Network = Any
 """A transformers model."""
+Losses = dict[str, torch.Tensor]
 
 IDS = pa.list_(pa.int32())
+IGNORED = -100
+MISTAKES = "mistakes"
+"""A term that is counted like the others and not learnt from. It picks the best checkpoint."""
 
 
 @dataclass(frozen=True)
 class Batch:
     """`counts` says how many items each term of the loss sums over."""
 
-    inputs: dict[str, torch.Tensor]
+    inputs: dict[str, Any]
     targets: torch.Tensor = field(default_factory=lambda: torch.empty(0))
     counts: dict[str, int] = field(default_factory=dict)
 
     def to(self, device: torch.device) -> "Batch":
-        inputs = {name: tensor.to(device) for name, tensor in self.inputs.items()}
+        inputs = {name: value.to(device) for name, value in self.inputs.items()}
         return replace(self, inputs=inputs, targets=self.targets.to(device))
 
 
@@ -47,8 +52,18 @@ class Task(ABC):
     def tokenizer(self) -> Any:
         return load_tokenizer(self.model)
 
+    @property
+    def limit(self) -> int:
+        """The most tokens in a window: `max_length`, or fewer if the model takes fewer."""
+        own = int(self.tokenizer.model_max_length)
+        return min(self.max_length, own, self.model.positions() or own)
+
     @abstractmethod
     def build(self, dtype: torch.dtype) -> Network: ...
+
+    def refusal(self, row: Row) -> str:
+        """Why `encode` cannot take this row, if it cannot."""
+        return ""
 
     @abstractmethod
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
@@ -59,94 +74,78 @@ class Task(ABC):
 
     def pretrained(self, auto_class: Any, dtype: torch.dtype, **options: Any) -> Network:
         transformers.logging.disable_progress_bar()
-        with self.model.local() as name:
-            try:
-                return auto_class.from_pretrained(name, dtype=dtype, **options)
-            except (OSError, ValueError) as error:
-                cause = str(error).strip().splitlines()[0]
-                raise UserError(f"{self.model.location} does not load: {cause}") from None
+        network = _load(auto_class.from_pretrained, self.model, dtype=dtype, **options)
+        for module in network.modules():
+            if isinstance(module, transformers.activations.NewGELUActivation):
+                module.forward = torch.nn.GELU("tanh").forward  # one kernel in place of eight
+        network.packs = packing.enable(network)
+        return network
 
 
 @dataclass(frozen=True)
 class TrainableTask(Task):
+    """An example's optional `route` names the parts of the network that it goes through.
+
+    Examples of different routes never share a pass, and all workers take the routes in step. In
+    training each example also has a `seed`, for whatever is random in `collate`.
+    """
+
     schema: ClassVar[pa.Schema]
     """Of the examples that `encode` gives."""
+    together: ClassVar[int] = 1
+    """If above 1, each run of so many examples in a global batch is a pass of its own."""
+    architectures: ClassVar[str] = ""
+    """The name of transformers' table of the model types that can do the task."""
 
     def check(self) -> None:
         """Refuses a model that does not suit the task, without loading its weights."""
+        from transformers.models.auto import modeling_auto
+
+        kind = self.model.config().get("model_type")
+        if self.architectures and kind not in getattr(modeling_auto, self.architectures):
+            raise UserError(
+                f"{self.model.location} is a {kind}, which cannot be trained as "
+                f"{type(self).__name__}. Name another model."
+            )
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise UserError(f"{self.model.location} has no tokenizer. Save one beside the model.")
 
     @abstractmethod
-    def loss(self, network: Network, batch: Batch) -> dict[str, torch.Tensor]:
+    def loss(self, network: Network, batch: Batch) -> Losses:
         """Each term as a sum. The loop divides by the count of the whole global batch."""
+
+    def finish(self, network: Network) -> None:
+        """Makes a trained network ready to be saved."""
 
 
 @dataclass(frozen=True)
 class PredictingTask(Task):
+    results: ClassVar[pa.Schema]
+    """The columns that `result` fills."""
+
     @abstractmethod
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
         """One output for each example."""
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
-        """A row's result, from the outputs of its examples."""
+        """A row's output, from those of its examples."""
         sizes = [len(example["input_ids"]) for example in examples]
         return np.asarray(np.average(outputs, axis=0, weights=sizes), dtype=np.float32)
+
+    @abstractmethod
+    def result(self, row: Row, output: Array) -> Row:
+        """A row's output, as users see it."""
 
 
 @lru_cache(maxsize=8)
 def load_tokenizer(model: Model, **options: Any) -> Any:
+    return _load(transformers.AutoTokenizer.from_pretrained, model, **options)
+
+
+def _load(from_pretrained: Callable[..., Any], model: Model, **options: Any) -> Any:
     with model.local() as name:
         try:
-            return transformers.AutoTokenizer.from_pretrained(name, **options)
+            return from_pretrained(name, **options)
         except (OSError, ValueError, TypeError) as error:
             cause = str(error).strip().splitlines()[0]
-            raise UserError(f"The tokenizer of {model.location} does not load: {cause}") from None
-
-
-def pad(sequences: Sequence[Sequence[int]], value: int) -> torch.Tensor:
-    padded = np.full((len(sequences), max(map(len, sequences))), value)
-    for row, sequence in zip(padded, sequences, strict=True):
-        row[: len(sequence)] = sequence
-    return torch.from_numpy(padded)
-
-
-def encoder_inputs(examples: Sequence[Row], tokenizer: Any) -> dict[str, torch.Tensor]:
-    ids = [example["input_ids"] for example in examples]
-    inputs = {
-        "input_ids": pad(ids, tokenizer.pad_token_id or 0),
-        "attention_mask": pad([[1] * len(sequence) for sequence in ids], 0),
-    }
-    if examples[0].get("token_type_ids"):
-        inputs["token_type_ids"] = pad([example["token_type_ids"] for example in examples], 0)
-    return inputs
-
-
-def text_windows(tokenizer: Any, rows: Sequence[Row], max_length: int) -> Iterator[Row]:
-    """Encodes `text`, in several windows if it is long, each with all of any `pair`."""
-    pairs = [row["pair"] for row in rows] if rows[0].get("pair") is not None else None
-    limit = min(max_length, tokenizer.model_max_length)
-    for pair in {pair for pair in pairs or () if len(pair) > limit // 8}:
-        if len(tokenizer.tokenize(pair)) > limit * 3 // 4:
-            raise UserError(f"{pair[:60]!r}... leaves no room for a text in {limit} tokens.")
-    encoded = tokenizer(
-        [row["text"] for row in rows],
-        pairs,
-        truncation="only_first",
-        max_length=limit,
-        return_overflowing_tokens=True,
-    )
-    for index, row in enumerate(encoded["overflow_to_sample_mapping"]):
-        types = encoded["token_type_ids"][index] if "token_type_ids" in encoded else None
-        yield {"row": row, "input_ids": encoded["input_ids"][index], "token_type_ids": types}
-
-
-def by_token_budget(examples: Iterable[Row], tokens: int) -> list[list[Row]]:
-    """Groups examples of like length, so that no group padded to its longest passes `tokens`."""
-    groups: list[list[Row]] = []
-    for example in sorted(examples, key=lambda example: -len(example["input_ids"])):
-        if groups and len(groups[-1][0]["input_ids"]) * (len(groups[-1]) + 1) <= tokens:
-            groups[-1].append(example)
-        else:
-            groups.append([example])
-    return groups
+            raise UserError(f"{model.location} does not load: {cause}") from None

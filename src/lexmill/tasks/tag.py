@@ -8,23 +8,28 @@ import numpy as np
 import pyarrow as pa
 import torch
 import transformers
-from torch.nn import functional
 
+from lexmill.metrics.spans import tagged_spans
 from lexmill.runtime.tables import Row
 from lexmill.tasks.base import (
     IDS,
+    IGNORED,
+    MISTAKES,
     Array,
     Batch,
+    Losses,
     Network,
     PredictingTask,
     TrainableTask,
-    encoder_inputs,
     load_tokenizer,
-    pad,
 )
-from lexmill.tasks.classify import head_options
+from lexmill.tasks.batching import model_inputs, pad, windows
+from lexmill.tasks.classify import head_options, label_losses
 
-IGNORED = -100
+_WORDS = pa.list_(pa.string())
+_SPAN = pa.struct(
+    {"start": pa.int32(), "end": pa.int32(), "label": pa.string(), "text": pa.string()}
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Tag(TrainableTask, PredictingTask):
     labels: tuple[str, ...] = ("O", "B", "I")
 
     schema = pa.schema({"input_ids": IDS, "targets": IDS})
+    results = pa.schema({"words": _WORDS, "tags": _WORDS, "spans": pa.list_(_SPAN)})
+    architectures = "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES"
 
     @property
     def tokenizer(self) -> Any:
@@ -44,15 +51,8 @@ class Tag(TrainableTask, PredictingTask):
         return self.pretrained(auto_class, dtype, **head_options(self.labels))
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
-        limit = min(self.max_length, self.tokenizer.model_max_length)
-        encoded = self.tokenizer(
-            [row["words"] for row in rows],
-            is_split_into_words=True,
-            truncation=True,
-            max_length=limit,
-            stride=limit // 4,
-            return_overflowing_tokens=True,
-        )
+        words = [row["words"] for row in rows]
+        encoded = windows(self, words, is_split_into_words=True, stride=self.limit // 4)
         for index, row in enumerate(encoded["overflow_to_sample_mapping"]):
             owners = encoded.word_ids(index)
             starts = [
@@ -66,16 +66,15 @@ class Tag(TrainableTask, PredictingTask):
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         targets = pad([example["targets"] for example in examples], IGNORED)
-        counts = {"loss": int((targets != IGNORED).sum())}
-        return Batch(encoder_inputs(examples, self.tokenizer), targets, counts)
+        counts = dict.fromkeys(["loss", MISTAKES], int((targets != IGNORED).sum()))
+        return Batch(model_inputs(network, examples), targets, counts)
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
-        logits: torch.Tensor = network(**batch.inputs).logits
+        logits: torch.Tensor = network(**batch.inputs, use_cache=False).logits
         return logits.float()
 
-    def loss(self, network: Network, batch: Batch) -> dict[str, torch.Tensor]:
-        logits = self.predict(network, batch).flatten(0, 1)
-        return {"loss": functional.cross_entropy(logits, batch.targets.flatten(), reduction="sum")}
+    def loss(self, network: Network, batch: Batch) -> Losses:
+        return label_losses(self.predict(network, batch).flatten(0, 1), batch.targets.flatten())
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
         """Where windows overlap, a word's logits come from the one with most context around it."""
@@ -87,3 +86,14 @@ class Tag(TrainableTask, PredictingTask):
                 if word >= 0 and room > context[word]:
                     logits[word], context[word] = output[position], room
         return logits
+
+    def result(self, row: Row, output: Array) -> Row:
+        """The spans count characters of the row's `text`, which holds the words in order."""
+        text, tags = row["text"], [self.labels[index] for index in output.argmax(1)]
+        starts, ends = [], [0]
+        for word in row["words"]:
+            starts.append(text.index(word, ends[-1]))
+            ends.append(starts[-1] + len(word))
+        places = [(starts[first], ends[end], label) for first, end, label in tagged_spans(tags)]
+        spans = [{"start": a, "end": b, "label": kind, "text": text[a:b]} for a, b, kind in places]
+        return {"words": row["words"], "tags": tags, "spans": spans}

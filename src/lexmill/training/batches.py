@@ -31,10 +31,10 @@ class Batches:
         self.per_epoch = math.ceil(self.rows / batch_size)
         self._epoch, self._start, self._window = -1, 0, pa.table({})
 
-    def get(self, number: int, rank: int = 0, ranks: int = 1) -> list[Row]:
-        """A rank's part of batch `number`. An epoch's last batch may be short, or leave it none."""
+    def get(self, number: int) -> list[Row]:
+        """Global batch `number`, with a `seed` for each example. An epoch's last may be short."""
         epoch, index = divmod(number, self.per_epoch)
-        position = index * self._batch_size
+        first = position = index * self._batch_size
         end = min(position + self._batch_size, self.rows)
         parts = []
         while position < end:
@@ -42,11 +42,8 @@ class Batches:
                 self._load(epoch, position)
             parts.append(self._window.slice(position - self._start, end - position))
             position += len(parts[-1])
-        batch = pa.concat_tables(parts)
-        # Dealt out by length, so that the ranks have about the same work.
-        lengths = batch["input_ids"].combine_chunks().value_lengths().to_numpy()
-        rows: list[Row] = batch.take(np.argsort(-lengths, kind="stable")[rank::ranks]).to_pylist()
-        return rows
+        rows = enumerate(pa.concat_tables(parts).to_pylist(), first)
+        return [row | {"seed": [self._seed, epoch, place]} for place, row in rows]
 
     def _load(self, epoch: int, position: int) -> None:
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self._groups))

@@ -5,16 +5,20 @@ wrote loads in the other, on any number of workers.
 """
 
 import logging
+import math
 from typing import Any
 
 import torch
 import torch.distributed as dist
+import yaml
 
+from lexmill.runtime.errors import UserError
 from lexmill.tasks import hardware
-from lexmill.tasks.base import Batch, Network, TrainableTask
+from lexmill.tasks.base import Batch, Losses, Network, TrainableTask
+from lexmill.training.networks import parameter_groups
 from lexmill.training.settings import Training
 
-Losses = dict[str, torch.Tensor]
+FP16_SCALE = 2.0**16
 _STATE_KEYS = {"adamw": ("exp_avg", "exp_avg_sq"), "adagrad": ("sum",)}
 
 
@@ -39,32 +43,44 @@ class Engine:
         self.state_keys = _STATE_KEYS[settings.optimizer]
         self.forward: Any = _Objective(task, network, hardware.dtype(settings.precision))
         self.forward.to(hardware.device())
-        self.optimizer = _optimizer(network, settings)
+        self.trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self.optimizer = _optimizer(parameter_groups(network, settings), settings)
+        self.loss_scale = 1.0
+        if settings.precision == "fp16":
+            # Undone before a gradient is stored, so DeepSpeed sees no scale, and we can save it.
+            self.loss_scale = FP16_SCALE
+            for parameter in self.trained.values():
+                parameter.register_hook(lambda gradient: gradient / self.loss_scale)
 
     def backward(self, loss: torch.Tensor) -> None:
         """Adds this worker's share to the gradient."""
-        torch.autograd.backward(loss)
+        torch.autograd.backward(loss * self.loss_scale)
 
     def step(self, learning_rate: float) -> float:
-        """Updates the weights, and returns the gradient's norm before clipping."""
+        """Returns the gradient's norm before clipping, and updates the weights if it is finite."""
         self._set_rate(learning_rate)
-        limit = self.settings.clip or float("inf")
-        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit, foreach=True)
-        self.optimizer.step()
+        for parameter in self.trained.values():
+            if parameter.grad is None:  # as under ZeRO, an unused part still moves and decays
+                parameter.grad = torch.zeros_like(parameter)
+        gradients: Any = [parameter.grad for parameter in self.trained.values()]
+        norm = hardware.norm(gradients)
+        if math.isfinite(norm):
+            if 0 < self.settings.clip < norm:
+                torch._foreach_mul_(gradients, self.settings.clip / (norm + 1e-6))
+            self.optimizer.step()
         self.optimizer.zero_grad()
-        return float(norm)
+        return norm
 
-    def reduce(self, values: list[float], *, largest: bool = False) -> list[float]:
-        """Each value's sum, or its largest, over the workers."""
+    def reduce(self, values: list[Any]) -> list[Any]:
+        """Each value's sum over the workers."""
         return values
 
     def weight(self, parameter: torch.Tensor) -> torch.Tensor:
         return parameter.detach()
 
     def state(self, parameter: torch.Tensor, key: str) -> torch.Tensor:
-        """A parameter that never had a gradient has no state, which is the same as zeros."""
-        state: torch.Tensor | None = self.optimizer.state.get(parameter, {}).get(key)
-        return torch.zeros_like(parameter) if state is None else state
+        state: torch.Tensor = self.optimizer.state[parameter][key]
+        return state
 
     def set_state(self, parameter: torch.Tensor, key: str, value: torch.Tensor) -> None:
         self.state(parameter, key).copy_(value)
@@ -75,7 +91,7 @@ class Engine:
 
     def _set_rate(self, learning_rate: float) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = learning_rate * group["factor"]
 
 
 class DeepSpeedEngine(Engine):
@@ -83,65 +99,104 @@ class DeepSpeedEngine(Engine):
         super().__init__(task, network, settings)
         self.rank, self.ranks = dist.get_rank(), dist.get_world_size()
         self._deepspeed = _import_deepspeed()
-        self.forward, wrapped, *_ = self._deepspeed.initialize(
-            model=self.forward, optimizer=self.optimizer, config=deepspeed_config(settings)
-        )
-        self.optimizer = wrapped.optimizer if settings.zero else wrapped
+        if settings.stage:
+            self.optimizer.state.clear()  # Adagrad's, for the whole weights
+        try:
+            self.forward, wrapped, *_ = self._deepspeed.initialize(
+                model=self.forward, optimizer=self.optimizer, config=deepspeed_config(settings)
+            )
+        except (AssertionError, TypeError, ValueError) as error:
+            if not settings.deepspeed:
+                raise
+            raise UserError(f"DeepSpeed refuses train.deepspeed: {error}") from None
+        self._stage = self.forward.zero_optimization_stage()
+        self.optimizer = wrapped.optimizer if self._stage else wrapped
 
     def backward(self, loss: torch.Tensor) -> None:
-        self.forward.backward(loss * self.ranks)  # DeepSpeed averages, and the shares must add up
+        # DeepSpeed averages, and the shares must add up.
+        self.forward.backward(loss * (self.loss_scale * self.ranks))
 
     def step(self, learning_rate: float) -> float:
+        if not self._stage:  # DeepSpeed's own step would apply a gradient that is not finite
+            self.forward.allreduce_gradients()
+            return super().step(learning_rate)
         self._set_rate(learning_rate)
         self.forward.step()
-        if self.settings.zero in (1, 2) and self.forward.global_steps == 1:
+        if not self.forward.was_step_applied():
+            return math.inf
+        if self._stage < 3 and self.forward.global_steps == self.forward.skipped_steps + 1:
             # DeepSpeed links the optimiser's state to the parameters when only the first group
             # has any, and a checkpoint would miss the other's.
             self.forward.optimizer._relink_hp_params_optimizer_state()
-        return float(self.forward.get_global_grad_norm() or 0)
+        norm = float(self.forward.get_global_grad_norm())
+        return norm if norm >= 0 else math.inf
 
-    def reduce(self, values: list[float], *, largest: bool = False) -> list[float]:
+    def reduce(self, values: list[Any]) -> list[Any]:
         tensor = torch.tensor(values, dtype=torch.float64, device=hardware.device())
-        dist.all_reduce(tensor, dist.ReduceOp.MAX if largest else dist.ReduceOp.SUM)
+        dist.all_reduce(tensor)
         return tensor.tolist()
 
     def weight(self, parameter: torch.Tensor) -> torch.Tensor:
-        if self.settings.zero < 3:
+        if self._stage < 3:
             return parameter.detach()
         whole: torch.Tensor = self._deepspeed.utils.safe_get_full_fp32_param(parameter)
-        return whole
+        return whole.to(parameter.dtype)
 
     def state(self, parameter: torch.Tensor, key: str) -> torch.Tensor:
-        if not self.settings.zero:
+        if not self._stage:
             return super().state(parameter, key)
         whole: torch.Tensor = self._deepspeed.utils.safe_get_full_optimizer_state(parameter, key)
-        return whole
+        return whole.to(parameter.dtype)
 
     def set_state(self, parameter: torch.Tensor, key: str, value: torch.Tensor) -> None:
-        if self.settings.zero:
-            value = value.to(hardware.device())
-            self._deepspeed.utils.safe_set_full_optimizer_state(parameter, value, key)
-        else:
+        if not self._stage:
             super().set_state(parameter, key, value)
+            return
+        if self._stage == 3:  # its shards are padded to equal sizes, and it takes no padded value
+            padding = -value.numel() % self.ranks
+            value = torch.nn.functional.pad(value.flatten(), (0, padding))
+            shard, _ = self.forward.optimizer._get_fp32_opt_state_partition(parameter, False, key)
+            shard.copy_(value.chunk(self.ranks)[self.rank])
+        else:
+            self._deepspeed.utils.safe_set_full_optimizer_state(parameter, value, key)
 
 
 def make_engine(task: TrainableTask, network: Network, settings: Training) -> Engine:
-    return (DeepSpeedEngine if dist.is_initialized() else Engine)(task, network, settings)
+    return (DeepSpeedEngine if settings.is_distributed else Engine)(task, network, settings)
 
 
 def deepspeed_config(settings: Training) -> dict[str, Any]:
-    return {
+    zero: dict[str, Any] = {
+        "stage": settings.stage,
+        "overlap_comm": False,
+        "reduce_bucket_size": 50_000_000,
+    }
+    if settings.stage == 3:
+        zero["sub_group_size"] = 100_000_000  # the optimiser's scratch memory follows it
+    if settings.offload:
+        offloaded = ["offload_optimizer"] + ["offload_param"] * (settings.stage == 3)
+        zero |= {
+            key: {"device": "cpu", "pin_memory": torch.cuda.is_available()} for key in offloaded
+        }
+    in_bf16 = ("enabled", "bf16_master_weights_and_grads", "bf16_optimizer_states")
+    config: dict[str, Any] = {
         # The loop makes the micro-batches and says when a step is due.
         "train_micro_batch_size_per_gpu": 1,
         "managed_gradient_accumulation": False,
         "gradient_clipping": settings.clip,
-        "zero_optimization": {
-            "stage": settings.zero,
-            "overlap_comm": False,
-            "reduce_bucket_size": 50_000_000,
-        },
+        "bf16": dict.fromkeys(in_bf16, settings.weights == "bf16"),
+        "zero_optimization": zero,
+        # Torch's fused optimisers run on a CPU too, and need no compiler.
         "zero_allow_untested_optimizer": True,
+        "zero_force_ds_cpu_optimizer": False,
     }
+    for key, value in settings.deepspeed.items():
+        *path, last = key.split(".")
+        node = config
+        for name in path:
+            node = node.setdefault(name, {})
+        node[last] = yaml.safe_load(value)
+    return config
 
 
 def _import_deepspeed() -> Any:
@@ -154,13 +209,9 @@ def _import_deepspeed() -> Any:
     return deepspeed
 
 
-def _optimizer(network: Network, settings: Training) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    if settings.optimizer == "adagrad":
-        # TensorFlow's starting value, which CTRL's learning rate was chosen for.
-        return torch.optim.Adagrad(groups, settings.learning_rate, initial_accumulator_value=0.1)
-    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+def _optimizer(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+    # TensorFlow's starting value, which CTRL's learning rate was chosen for.
+    options: Any = {"initial_accumulator_value": 0.1, "fused": hardware.device().type == "cpu"}
+    return torch.optim.Adagrad(groups, settings.learning_rate, **options)

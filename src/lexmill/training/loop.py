@@ -7,23 +7,23 @@ state, and a resumed run takes the steps that the unbroken one would have taken.
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
-import torch
+from dataclasses import dataclass
 
 from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.steps import Facts, write_versioned
-from lexmill.runtime.tables import Row
+from lexmill.runtime.steps import write_versioned
 from lexmill.tasks import hardware
-from lexmill.tasks.base import TrainableTask, by_token_budget
-from lexmill.training import checkpoints
+from lexmill.tasks.base import MISTAKES, Network, TrainableTask
+from lexmill.tasks.batching import size_of
+from lexmill.training import checkpoints, networks, tensorboard
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine, make_engine
+from lexmill.training.history import History
+from lexmill.training.passes import Stepper, seed_torch
 from lexmill.training.settings import Training
 
 CURVE_POINTS = 400
+RESCALE_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class Job:
     def checkpoints(self) -> str:
         return f"{self.folder}/checkpoints"
 
+    def network(self) -> Network:
+        seed_torch(self.seed)
+        return networks.build(self.task, self.settings)
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -55,126 +59,143 @@ class Progress:
     tokens_per_second: float
 
 
-@dataclass
-class _State:
-    step: int = 0
-    tokens: int = 0
-    train_seconds: float = 0.0
-    curve: list[Facts] = field(default_factory=list)
-    dev_curve: list[Facts] = field(default_factory=list)
+class Stopped(Exception):
+    """Training was asked to stop, and has saved a checkpoint."""
 
 
-def train(job: Job, report: Callable[[Progress], None] = lambda _: None) -> None:
-    """Trains from the job's last checkpoint, if it has one, and exports the model."""
-    hardware.keep_freed_memory()
+Report = Callable[[Progress], object]
+
+
+def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = bool) -> None:
+    """Trains from the job's last checkpoint, if it has one, and exports the model.
+
+    After each step, rank 0 calls `report`, and every rank asks `stop`.
+    """
     settings = job.settings
     batches = Batches(job.train, settings.batch_size, job.seed)
-    steps = min(batches.per_epoch * settings.epochs, settings.max_steps or math.inf)
-    steps = int(steps)
-    stepper, state = _start(job, filler=batches.get(0)[-1])
-    engine, resumed_at = stepper.engine, state.step
-    while state.step < steps:
-        started = time.perf_counter()
-        _seed(job.seed, state.step + 1, engine.rank)
-        examples = batches.get(state.step, engine.rank, engine.ranks)
-        totals = stepper.run(examples, learn=True)
-        loss, rate = totals.loss, settings.rate_at(state.step, steps)
-        norm = engine.step(rate) if math.isfinite(loss) else math.nan
-        if not math.isfinite(norm):
-            raise UserError(
-                f"Training diverged at step {state.step + 1}: the loss is {loss:.3g}. "
-                f"Lower the learning rate, now {settings.learning_rate:g}."
-            )
-        state.step += 1
-        state.tokens += totals.tokens
-        state.train_seconds += time.perf_counter() - started
-        if state.step % math.ceil(steps / CURVE_POINTS) == 0 or state.step == steps:
-            state.curve.append({"step": state.step, "loss": loss, "rate": rate, "norm": norm})
-        if job.dev and (state.step % batches.per_epoch == 0 or state.step == steps):
-            state.dev_curve.append({"step": state.step, "loss": _dev_loss(job, stepper)})
-        if state.step % settings.checkpoint_steps == 0 and state.step < steps:
-            checkpoints.save(job.checkpoints, engine, vars(state))
+    steps = int(min(batches.per_epoch * settings.epochs, settings.max_steps or math.inf))
+    stepper, history = _start(job, batches)
+    engine, resumed_at = stepper.engine, history.step
+    unpruned = True
+    while history.step < steps and not history.has_stalled(settings.patience):
+        loss = _step(job, stepper, history, batches, steps)
+        if unpruned and not history.bad_steps:  # only now is the newest checkpoint known to be good
+            _prune(job, engine, history, settings.checkpoints)
+            unpruned = False
+        step, is_last = history.step, history.step == steps
+        if job.dev and (step % (settings.eval_steps or batches.per_epoch) == 0 or is_last):
+            _evaluate(job, stepper, history)
         if not engine.rank:
-            report(Progress(state.step, steps, loss, state.tokens / state.train_seconds))
-    checkpoints.export(f"{job.folder}/model", engine, job.task)
-    if not engine.rank:
-        layout = {"workers": engine.ranks, "engine": type(engine).__name__, "zero": settings.zero}
-        facts = {"examples": batches.rows, "resumed_at": resumed_at, **layout, **vars(state)}
-        write_versioned(job.result, {"steps": facts.pop("step"), **facts})
+            if history.curve and history.curve[-1]["step"] == step:
+                tensorboard.write_events(f"{job.folder}/tensorboard", history)
+            report(Progress(step, steps, loss, history.tokens / history.train_seconds))
+        (stopping,) = engine.reduce([stop()])
+        is_best = settings.keeps_best and history.best_step == step
+        if stopping or (not is_last and (is_best or step % settings.checkpoint_steps == 0)):
+            checkpoints.save(job.checkpoints, engine, vars(history))
+            unpruned = True
+        if stopping:
+            engine.reduce([0])  # nobody leaves before the checkpoint is written
+            raise Stopped
+    _finish(job, engine, history, {"examples": batches.rows, "resumed_at": resumed_at})
+
+
+def _start(job: Job, batches: Batches) -> tuple[Stepper, History]:
+    network, saved = job.network(), checkpoints.saved_steps(job.checkpoints)
+    hardware.keep_freed_memory(network)
+    if not saved:
+        return Stepper(job.task, make_engine(job.task, network, job.settings)), History()
+    save = checkpoints.place(job.checkpoints, saved[-1])
+    history = History(**checkpoints.read_state(save))
+    with storage.reading_folder(save) as local:
+        checkpoints.load_weights(network, checkpoints.stored_weights(local))
+        stepper = Stepper(job.task, make_engine(job.task, network, job.settings))
+        stepper.learn([min(batches.get(0), key=size_of)], rate=0.0, seed=[0])
+        checkpoints.load_optimizer(local, stepper.engine, history.step)
+    stepper.engine.loss_scale = history.loss_scale or 1.0
+    return stepper, history
+
+
+def _step(job: Job, stepper: Stepper, history: History, batches: Batches, steps: int) -> float:
+    started, engine = time.perf_counter(), stepper.engine
+    examples, rate = batches.get(history.step), job.settings.rate_at(history.step, steps)
+    loss, norm = stepper.learn(examples, rate, [job.seed, history.step + 1])
+    if not history.judge(loss, norm):
+        raise _diverged(job, engine, history, loss)
+    if job.settings.precision == "fp16" and history.step % RESCALE_STEPS == 0:
+        engine.loss_scale *= 2
+    history.loss_scale = engine.loss_scale
+    history.tokens += sum(map(size_of, examples))
+    history.train_seconds += time.perf_counter() - started
+    if (history.step - 1) % math.ceil(steps / CURVE_POINTS) == 0 or history.step == steps:
+        history.curve.append({"step": history.step, "loss": loss, "rate": rate, "norm": norm})
+    return loss
+
+
+def _evaluate(job: Job, stepper: Stepper, history: History) -> None:
+    totals = stepper.evaluate(job.dev)
+    if not math.isfinite(totals.loss):
+        raise _diverged(job, stepper.engine, history, totals.loss)
+    mistakes = {MISTAKES: totals.mean(MISTAKES)} if MISTAKES in totals.sums else {}
+    history.dev_curve.append({"step": history.step, "loss": totals.loss, **mistakes})
+
+
+def _prune(job: Job, engine: Engine, history: History, count: int) -> list[int]:
+    """Keeps the best checkpoint and the last good ones, and returns the steps of those."""
+    if engine.rank:
+        return []
+    good = [step for step in checkpoints.saved_steps(job.checkpoints) if step <= history.last_good]
+    checkpoints.prune(
+        job.checkpoints, {*good[-count:], history.best_step * job.settings.keeps_best}
+    )
+    return good[-count:]
+
+
+def _diverged(job: Job, engine: Engine, history: History, loss: float) -> UserError:
+    kept = [
+        checkpoints.place(job.checkpoints, step)
+        for step in _prune(job, engine, history, job.settings.checkpoints)
+    ]
+    engine.reduce([0])
+    return UserError(
+        f"Training diverged at step {history.step}: the loss is {loss:.3g}. "
+        f"Lower the learning rate, now {job.settings.learning_rate:g}."
+        + (f" The last good checkpoint is {storage.redact(kept[-1])}." if kept else "")
+    )
+
+
+def _finish(job: Job, engine: Engine, history: History, facts: dict[str, int]) -> None:
+    kept = (history.best_step if job.settings.keeps_best else 0) or history.step
+    if engine.rank:
+        for _ in checkpoints.weights(engine) if kept == history.step else ():
+            pass
+    else:
+        if kept == history.step:
+            _export(job, checkpoints.weights(engine))
+        else:
+            with storage.reading_folder(checkpoints.place(job.checkpoints, kept)) as local:
+                _export(job, checkpoints.stored_weights(local))
+        tensorboard.write_events(f"{job.folder}/tensorboard", history)
+        layout = {
+            "workers": engine.ranks,
+            "engine": type(engine).__name__,
+            "zero": job.settings.stage,
+        }
+        done = {"steps": history.step, "kept_step": kept}
+        shown = ("tokens", "train_seconds", "curve", "dev_curve")
+        write_versioned(
+            job.result, done | facts | layout | {key: vars(history)[key] for key in shown}
+        )
     engine.reduce([0])  # nobody leaves before the model is written
 
 
-@dataclass(frozen=True)
-class _Totals:
-    """Of one global batch: each term's sum and count."""
-
-    sums: dict[str, float]
-    counts: dict[str, float]
-    tokens: int
-
-    @property
-    def loss(self) -> float:
-        return sum(value / max(self.counts[term], 1) for term, value in self.sums.items())
-
-
-@dataclass(frozen=True)
-class _Stepper:
-    """Takes a worker's part of a global batch through the model, in micro-batches."""
-
-    task: TrainableTask
-    engine: Engine
-    filler: Row
-
-    def run(self, examples: list[Row], *, learn: bool) -> _Totals:
-        engine = self.engine
-        groups = by_token_budget(examples, engine.settings.micro_tokens)
-        # ZeRO communicates in every pass, so a worker with less to do adds passes of no weight.
-        passes = int(engine.reduce([max(len(groups), 1)], largest=True)[0])
-        padded = groups + [[self.filler]] * (passes - len(groups))
-        batches = [self.task.collate(engine.network, group) for group in padded]
-        terms = sorted(batches[0].counts)
-        own = [sum(batch.counts[term] for batch in batches[: len(groups)]) for term in terms]
-        tokens, *counts = engine.reduce([sum(len(e["input_ids"]) for e in examples), *own])
-        scales = 1 / torch.tensor(counts, device=hardware.device()).clamp(min=1)
-        sums = torch.zeros(len(terms), device=hardware.device())
-        engine.forward.train(learn)
-        with torch.set_grad_enabled(learn):
-            for index, batch in enumerate(batches):
-                losses = engine.forward(batch)
-                values = torch.stack([losses[term] for term in terms]) * (index < len(groups))
-                if learn:
-                    engine.backward((values * scales).sum())
-                sums += values.detach()
-        by_term = [dict(zip(terms, v, strict=True)) for v in (engine.reduce(sums.tolist()), counts)]
-        return _Totals(by_term[0], by_term[1], int(tokens))
-
-
-def _seed(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
-
-
-def _start(job: Job, filler: Row) -> tuple[_Stepper, _State]:
-    _seed(job.seed)  # for a new head
-    network = job.task.build(torch.float32)
-    if (save := checkpoints.latest(job.checkpoints)) is None:
-        return _Stepper(job.task, make_engine(job.task, network, job.settings), filler), _State()
-    state = _State(**{k: v for k, v in checkpoints.read_state(save).items() if k != "format"})
-    with storage.reading_folder(save) as local:
-        checkpoints.load_weights(local, network)
-        stepper = _Stepper(job.task, make_engine(job.task, network, job.settings), filler)
-        stepper.run([], learn=True)
-        stepper.engine.step(learning_rate=0.0)
-        checkpoints.load_optimizer(local, stepper.engine, state.step)
-    return stepper, state
-
-
-def _dev_loss(job: Job, stepper: _Stepper) -> float:
-    batches = Batches(job.dev, 256, job.seed)
-    rank, ranks = stepper.engine.rank, stepper.engine.ranks
-    parts = [
-        stepper.run(batches.get(number, rank, ranks), learn=False)
-        for number in range(batches.per_epoch)
-    ]
-    sums = {term: sum(part.sums[term] for part in parts) for term in parts[0].sums}
-    counts = {term: sum(part.counts[term] for part in parts) for term in sums}
-    return _Totals(sums, counts, 0).loss
+def _export(job: Job, weights: checkpoints.Named) -> None:
+    """From a network that no engine has sharded, so that `from_pretrained` loads it as it is."""
+    network, uri = job.network(), f"{job.folder}/model"
+    checkpoints.load_weights(network, weights)
+    networks.merge_adapters(network)
+    job.task.finish(network)
+    storage.remove(uri)
+    with storage.writing_folder(uri) as local:
+        network.save_pretrained(local, is_main_process=True)
+        job.task.tokenizer.save_pretrained(local)

@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from datetime import timedelta
 from typing import Any
@@ -17,18 +17,21 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-from ray.util.queue import Queue
 
 from lexmill.runtime import cluster, storage
 from lexmill.runtime.errors import UserError
-from lexmill.training.loop import Job, Progress, train
+from lexmill.training import stopping
+from lexmill.training.loop import Job, Progress, Report, Stopped, train
 
 RESTARTS = 3
 _PATIENCE = timedelta(minutes=30)
 
 
-class _SharedGpus(Backend):  # type: ignore[misc]
+class _Workers(Backend):  # type: ignore[misc]
     share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: BackendConfig) -> None:
+        worker_group.execute(stopping.listen)  # the loop itself runs on another thread
 
 
 class _OwnRendezvous(BackendConfig):  # type: ignore[misc]
@@ -36,44 +39,66 @@ class _OwnRendezvous(BackendConfig):  # type: ignore[misc]
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return _SharedGpus
+        return _Workers
 
 
-def train_on_ray(job: Job, report: Callable[[Progress], None]) -> None:
-    """A worker that dies is replaced, and the loop resumes from its own last checkpoint."""
-    resources = cluster.training_resources(job.settings.workers)
-    news = Queue(actor_options={"num_cpus": 0})
-    filesystem, scratch = storage.locate(f"{job.folder}/ray")
+class _Mailbox:
+    """An actor that takes the workers' news to the driver, and the wish to stop to the workers."""
+
+    def __init__(self) -> None:
+        self._news: list[Progress | UserError] = []
+        self._stop = False
+
+    def post(self, *news: Progress | UserError) -> bool:
+        self._news += news
+        self._stop |= any(isinstance(message, UserError) for message in news)
+        return self._stop
+
+    def collect(self, stop: bool) -> list[Progress | UserError]:
+        news, self._news = self._news, []
+        self._stop |= stop
+        return news
+
+
+def train_on_ray(jobs: Sequence[Job], report: Report) -> None:
+    """Runs the jobs in turn, on the workers that the first asks for.
+
+    A worker that dies or gets SIGTERM is replaced, and the loop resumes from its last checkpoint.
+    """
+    workers, scratch = jobs[0].settings.workers, f"{jobs[0].folder}/ray"
+    resources = cluster.training_resources(workers)
+    mailbox = ray.remote(num_cpus=0)(_Mailbox).remote()
+    filesystem, path = storage.locate(scratch)
     trainer = DataParallelTrainer(
-        lambda: _work(job, news),
+        lambda: _work(jobs, mailbox),
         backend_config=_OwnRendezvous(),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=job.settings.workers,
-            use_gpu="GPU" in resources,
-            resources_per_worker=dict(resources),
+            num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=dict(resources)
         ),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,
-            storage_path=scratch,
+            storage_path=path,
             storage_filesystem=pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem)),
             failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
         ),
     )
     fitted = _in_background(trainer.fit)
-    mistake = None
+    mistakes: list[UserError] = []
     running = True
     while running:
-        running = not wait([fitted], timeout=0.5).done
-        for message in news.get_nowait_batch(news.size()):
+        running = not wait([fitted], timeout=0.2).done
+        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set())):
             if isinstance(message, UserError):
-                mistake = message
+                mistakes.append(message)
             else:
                 report(message)
-    news.shutdown()
-    storage.remove(f"{job.folder}/ray")
-    if mistake:
-        raise mistake
+    ray.kill(mailbox)
+    storage.remove(scratch)
+    if mistakes:
+        raise max(mistakes, key=lambda mistake: len(str(mistake)))  # rank 0 knows the most
     fitted.result()
+    if not all(storage.exists(job.result) for job in jobs):
+        raise Stopped
 
 
 def _in_background(work: Callable[[], object]) -> "Future[object]":
@@ -90,15 +115,25 @@ def _in_background(work: Callable[[], object]) -> "Future[object]":
     return future
 
 
-def _work(job: Job, news: Queue) -> None:
+def _work(jobs: Sequence[Job], mailbox: Any) -> None:
+    def post(*news: Progress | UserError) -> bool:
+        if must_stop := bool(ray.get(mailbox.post.remote(*news))):
+            stopping.asked.set()
+        return must_stop
+
     if torch.cuda.is_available():
         torch.cuda.set_device(get_device())
-    if job.settings.is_distributed:
+    if jobs[0].settings.is_distributed:
         _join()
     try:
-        train(job, news.put)
+        if not broadcast_from_rank_zero(post()):
+            for job in jobs:
+                train(job, post, stopping.asked.is_set)
     except UserError as error:  # a restart would not mend it
-        news.put(error)
+        post(error)
+    except Stopped:
+        if not post():  # it is this worker that has to go, and not the run
+            raise
     if dist.is_initialized():
         dist.destroy_process_group()
 

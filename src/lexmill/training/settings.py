@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lexmill.runtime.settings import Amount, Count, Positive, Precision, Share, placement
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.settings import Amount, Count, Positive, Precision, Share, added, placement
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,57 @@ class Training:
     max_steps: Count = 0
     """Stops sooner than the epochs would; 0 for no limit."""
     precision: Precision = "auto"
-    """Of the arithmetic. Weights and optimiser state stay in fp32."""
+    """Of the arithmetic."""
+    weights: Literal["fp32", "bf16"] = added("fp32")
+    """Of weights, gradients and optimiser state. bf16 halves them, and rounds small updates off."""
+    lora: Count = added(0)
+    """The rank of the adapters that are trained in place of the layers; 0 for none."""
+    rates: dict[str, Amount] = added({})
+    """Factors of the learning rate, for the parameters whose names hold a key."""
+    freeze: tuple[str, ...] = added(())
+    """Parameters whose names hold one of these are not trained."""
+    freeze_epochs: Count = added(0)
+    """If above 0, `freeze` holds for a first stage of so many epochs, and `epochs` follow it."""
+    eval_steps: Count = added(0)
+    """How often to measure the held-out loss; 0 for once an epoch."""
+    keep: Literal["last", "best"] = added("last")
+    patience: Count = added(0)
+    """Stops after so many measurements without a new best, and keeps the best; 0 for never."""
 
     workers: Positive = placement(1)
     zero: Literal[0, 1, 2, 3] = placement(0)
+    offload: bool = placement(False)
+    """Whether the optimiser, and with ZeRO 3 the weights, live in the machine's memory."""
+    deepspeed: dict[str, str] = placement({})
+    """Dotted keys of DeepSpeed's configuration, which replace the derived ones."""
     micro_tokens: Positive = placement(2048)
     """The most tokens that a worker takes through the model at once."""
+    recompute: bool = placement(False)
+    """Activation checkpointing: a third more arithmetic, and only one layer's activations."""
+    compile: bool = placement(False)
     checkpoint_steps: Positive = placement(100)
+    checkpoints: Positive = placement(1)
+    """How many to keep, beside the best."""
 
     @property
     def is_distributed(self) -> bool:
-        return self.workers > 1 or self.zero > 0
+        return self.workers > 1 or self.zero > 0 or self.offload or bool(self.deepspeed)
+
+    @property
+    def stage(self) -> int:
+        """ZeRO's. DeepSpeed can neither offload nor hold its state in bf16 without one."""
+        needs_one = self.offload or (self.weights == "bf16" and self.is_distributed)
+        return self.zero or 2 * needs_one
+
+    @property
+    def keeps_best(self) -> bool:
+        return self.keep == "best" or self.patience > 0
+
+    def check(self) -> None:
+        if self.weights == "bf16" and (self.offload or self.precision == "fp16"):
+            raise UserError("train.weights=bf16 goes with neither train.offload nor fp16.")
+        if self.freeze_epochs and not self.freeze:
+            raise UserError("train.freeze_epochs needs train.freeze, the parameters to hold still.")
 
     def rate_at(self, step: int, steps: int) -> float:
         """The learning rate of a step, counted from 0."""

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
+
 from lexmill.runtime import cluster, progress, shards, storage, tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Plan, Step, read_versioned, step
-from lexmill.runtime.tables import Row
+from lexmill.runtime.tables import Outcome, Rejected, Row
 from lexmill.tasks.base import TrainableTask
+from lexmill.training import stopping
+from lexmill.training.engines import Engine
 from lexmill.training.loop import Job, Progress, train
+from lexmill.training.passes import Stepper
 from lexmill.training.settings import Training
 
 
@@ -24,14 +31,22 @@ def plan_training(
     dev_rows: Step | None = None,
 ) -> Step:
     """Adds the steps that train on a table of the task's rows. The last holds `model/`."""
+    settings.check()
+    if not isinstance(task.model.origin, Step):
+        plan.put_first(plan.add(f"{name}-check", check_training, task, settings))
     examples = plan.add(f"{name}-tokens", encode, task, rows)
     dev = dev_rows and plan.add(f"{name}-dev-tokens", encode, task, dev_rows)
+    if settings.freeze_epochs:
+        frozen = replace(settings, epochs=settings.freeze_epochs, freeze_epochs=0)
+        first = plan.add(f"{name}-frozen", fit, task, frozen, seed, examples, dev)
+        task, seed = replace(task, model=Model.trained_by(first)), seed + 1
+        settings = replace(settings, freeze=(), freeze_epochs=0)
     return plan.add(name, fit, task, settings, seed, examples, dev)
 
 
 @step(version=1)
-def check_task(here: Step, task: TrainableTask) -> Facts:
-    """Goes first in a plan, so that a model that cannot be trained wastes no work."""
+def check_training(here: Step, task: TrainableTask, settings: Training) -> Facts:
+    _require_ray(settings)
     task.check()
     return {}
 
@@ -46,30 +61,46 @@ def fit(
     here: Step, task: TrainableTask, settings: Training, seed: int, examples: Step, dev: Step | None
 ) -> Facts:
     if not tables.count_rows(examples):
-        raise UserError(f"There is nothing to train {here.name} on.")
+        causes = "".join(f" {n:,} rows: {why}." for why, n in examples.facts()["rejected"].items())
+        raise UserError(f"There is nothing to train {here.name} on.{causes}")
     dev_shards = tables.shard_uris(dev) if dev else []
     job = Job(task, settings, seed, here.folder, tables.shard_uris(examples), dev_shards)
     if not storage.exists(job.result):
-        with ExitStack() as stack:
+        with stopping.listening(), ExitStack() as stack:
             _run(job, _Meter(here.name, stack))
     storage.remove(job.checkpoints)
     return read_versioned(job.result)
 
 
-def _encode(task: TrainableTask, rows: Iterator[Row]) -> Iterator[Row]:
+@step(version=1)
+def measure_loss(here: Step, task: TrainableTask, settings: Training, examples: Step) -> Facts:
+    """Of a model as it stands, on encoded examples."""
+    alone = Training(precision=settings.precision, micro_tokens=settings.micro_tokens)
+    stepper = Stepper(task, Engine(task, task.build(torch.float32), alone))
+    return {"loss": stepper.evaluate(tables.shard_uris(examples)).loss}
+
+
+def _encode(task: TrainableTask, rows: Iterator[Row]) -> Iterator[Outcome]:
     for chunk in tables.batched(rows, 256):
-        yield from task.encode(chunk)
+        judged = [(row, task.refusal(row)) for row in chunk]
+        yield from (Rejected(reason, row["text"]) for row, reason in judged if reason)
+        if taken := [row for row, reason in judged if not reason]:
+            yield from task.encode(taken)
+
+
+def _require_ray(settings: Training) -> None:
+    if settings.is_distributed and cluster.is_ruled_out():
+        raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
 
 
 def _run(job: Job, meter: "_Meter") -> None:
+    _require_ray(job.settings)
     if cluster.wanted(large=job.settings.is_distributed):
         from lexmill.training.on_ray import train_on_ray
 
-        train_on_ray(job, meter)
-    elif job.settings.is_distributed:
-        raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
+        train_on_ray([job], meter)
     else:
-        train(job, meter)
+        train(job, meter, stopping.asked.is_set)
 
 
 class _Meter:

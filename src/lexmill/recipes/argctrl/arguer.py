@@ -52,7 +52,8 @@ class Arguer:
     def __init__(self, bundle: Bundle, *, with_aspects: bool = True) -> None:
         self._bundle, self._with_aspects = bundle, with_aspects
         self._settings = bundle.generation
-        self._generator = Generator(CausalLM(bundle.model, max_length=1), self._settings.precision)
+        task = CausalLM(bundle.model, max_length=1)
+        self._generator = Generator(task, self._settings.precision, banned="http")
         self._stance = StanceLabeller(bundle.stance)
         self._aspects = AspectFinder(bundle.aspects)
 

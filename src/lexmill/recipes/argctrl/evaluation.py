@@ -23,7 +23,7 @@ from lexmill.recipes.argctrl.documents import code_key, code_of
 from lexmill.recipes.argctrl.labelling import topics_and_texts
 from lexmill.recipes.argctrl.novelty import TrainingText
 from lexmill.recipes.argctrl.stance import StanceLabeller, StanceModels
-from lexmill.recipes.argctrl.topics import claims
+from lexmill.recipes.argctrl.topics import with_claim
 from lexmill.runtime import shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
@@ -156,12 +156,14 @@ def nearest_training(here: Step, outputs: Outputs, grouped: Step, embedder: Mode
     return {"metrics": metrics, "nearest": {text: nearest[text] for text in written[""]}}
 
 
-@step(version=1)
-def rate_quality(here: Step, outputs: Outputs, references: Step, model: Model) -> Facts:
+@step(version=2)
+def rate_quality(
+    here: Step, outputs: Outputs, references: Step, model: Model, theses: dict[str, str]
+) -> Facts:
     predict = Predictor(Classify(model), "auto")
     metrics = {}
     for suffix, table in (outputs | {"_references": references}).items():
-        rows = [r | {"pair": claims(r["topic"])[0]} for r in tables.read_rows(table) if r["text"]]
+        rows = [with_claim(row, theses) for row in tables.read_rows(table) if row["text"]]
         if rows:
             metrics[f"quality{suffix}"] = fmean(float(out[0].clip(0, 1)) for out in predict(rows))
     return {"metrics": metrics}

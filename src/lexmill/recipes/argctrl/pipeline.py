@@ -19,7 +19,7 @@ from lexmill.runtime.progress import log
 from lexmill.runtime.reading import find_files
 from lexmill.runtime.steps import Plan, Step
 from lexmill.tasks.causal import CausalLM
-from lexmill.training.steps import check_task, plan_training
+from lexmill.training.steps import plan_training
 
 
 def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
@@ -34,9 +34,9 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
             log.info(
                 "Topic %r: its query is %s, and PRO means: %s", topic.name, topic.query, thesis
             )
-    _plan_checks(plan, settings)
+    _check_nli_models(settings)
     labelled = {
-        kind: supervised.plan_reading(plan, kind, getattr(settings, kind), seed)
+        kind: supervised.plan_reading(plan, kind, getattr(settings, kind), seed, theses)
         for kind in supervised.KINDS
         if getattr(settings, kind).data
     }
@@ -80,7 +80,7 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
     return lambda: collect_results({step.name: step for step in plan}, bundle)
 
 
-def _plan_checks(plan: Plan, settings: Settings) -> None:
+def _check_nli_models(settings: Settings) -> None:
     names = {"evaluate.judge": settings.evaluate.judge}
     if not settings.stance.data:
         names["label.nli"] = settings.label.nli
@@ -91,9 +91,6 @@ def _plan_checks(plan: Plan, settings: Settings) -> None:
             )
     for model in (find_model(name, key) for key, name in names.items() if name):
         nli_columns(model, model.config().get("id2label", {}))
-    if settings.ray == "never" and settings.train.is_distributed:
-        raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
-    plan.add("check-model", check_task, CausalLM(find_model(settings.model), settings.max_length))
 
 
 def _train_inputs(settings: Settings) -> Sequence[str]:
@@ -196,4 +193,5 @@ def _plan_scores(
     embedder = find_model(settings.label.embedder, "label.embedder")
     plan.add("nearest", evaluation.nearest_training, outputs, grouped, embedder)
     if quality:
-        plan.add("rate-quality", evaluation.rate_quality, outputs, references, quality.model)
+        rated = (outputs, references, quality.model, theses)
+        plan.add("rate-quality", evaluation.rate_quality, *rated)

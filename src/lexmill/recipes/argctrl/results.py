@@ -3,7 +3,6 @@
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
-from statistics import fmean
 
 from lexmill.recipes.argctrl.bundle import Bundle
 from lexmill.recipes.argctrl.documents import code_of
@@ -81,16 +80,8 @@ def _metrics(steps: Steps) -> dict[str, float]:
     metrics = {k: v for step in steps.values() for k, v in step.facts().get("metrics", {}).items()}
     counts = {"documents": "documents", "distinct": "sentences", "stances": "arguments"}
     metrics |= {name: tables.count_rows(steps[s]) for s, name in counts.items() if s in steps}
-    training = steps["train"].facts()
-    curve = training["curve"]
-    metrics |= {
-        "training_pairs": tables.count_rows(steps["codes"]),
-        "train_loss": fmean(point["loss"] for point in curve[len(curve) * 9 // 10 :]),
-        "train_tokens_per_second": training["tokens"] / training["train_seconds"],
-    }
-    if training["dev_curve"]:
-        metrics["dev_loss"] = training["dev_curve"][-1]["loss"]
-    return metrics
+    metrics["training_pairs"] = tables.count_rows(steps["codes"])
+    return metrics | manifests.training_metrics(steps["train"])
 
 
 def _funnel(steps: Steps) -> Funnel:

@@ -15,7 +15,7 @@ from lexmill.recipes.argctrl import aspects
 from lexmill.recipes.argctrl.labelling import topics_and_texts
 from lexmill.recipes.argctrl.settings import Supervised
 from lexmill.recipes.argctrl.stance import ARGUMENT_LABELS, STANCE_LABELS
-from lexmill.recipes.argctrl.topics import claims, topic_name
+from lexmill.recipes.argctrl.topics import claims, topic_name, with_claim
 from lexmill.runtime import reading, tables
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.models import Model, find_model
@@ -42,10 +42,15 @@ class Trained:
     scores: Step
 
 
-def plan_reading(plan: Plan, kind: Kind, settings: Supervised, seed: int) -> Step:
+def plan_reading(
+    plan: Plan, kind: Kind, settings: Supervised, seed: int, theses: dict[str, str]
+) -> Step:
     inputs = reading.find_files(settings.data)
     held = {"dev": settings.dev_topics, "test": settings.test_topics}
-    return plan.add(f"{kind}-data", read_labelled, kind, inputs, held, seed)
+    labelled = plan.add(f"{kind}-data", read_labelled, kind, inputs, held, seed)
+    if theses and kind not in ("tagger", "ranker"):
+        return plan.add(f"{kind}-theses", pair_with_theses, labelled, theses)
+    return labelled
 
 
 def plan_labeller(
@@ -90,6 +95,13 @@ def read_labelled(
     if kind in ("argument", "stance", "quality") and len(labels) == 1:
         raise UserError(f"Every training row of {kind}.data has the label {labels.pop()}.")
     return tables.write_table(here, LABELLED, outcomes)
+
+
+@step(version=1)
+def pair_with_theses(here: Step, labelled: Step, theses: dict[str, str]) -> Facts:
+    """A labeller must learn from the claims that it will be asked about."""
+    rows = (with_claim(row, theses) for row in tables.read_rows(labelled))
+    return tables.write_table(here, LABELLED, rows)
 
 
 @step(version=1)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from lexmill.curate.query import Query
 from lexmill.curate.words import Phrase, folded, stop_words, words
 from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.tables import Row
 
 T = TypeVar("T")
 
@@ -147,6 +148,11 @@ def claims(topic: str, thesis: str = "") -> tuple[str, str]:
     if thesis or re.search(rf"\b{_AUXILIARY}", text.lower()):  # a motion, not a subject
         return f"{opening}.", f"It is wrong that {text.lower()}."
     return f"{opening} is good.", f"{opening} is bad."
+
+
+def with_claim(row: Row, theses: Mapping[str, str]) -> Row:
+    """The row, with what PRO says on its topic as the `pair`."""
+    return row | {"pair": claims(row["topic"], theses.get(topic_name(row["topic"]), ""))[0]}
 
 
 def _by_topic(key: str, values: Mapping[str, T], topics: Sequence[str]) -> dict[str, T]:

@@ -1,0 +1,60 @@
+"""Rows to one file, in the format that its extension names."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import IO, Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+
+Writer = Callable[[IO[bytes], pa.Schema, Iterable[pa.Table]], None]
+
+_FORMULA = re.compile(r"\s*(?![-+][\d.]+$)[-+=@]")
+
+
+def writer_for(uri: str) -> Writer:
+    writers: dict[str, Writer] = {
+        "jsonl": _json_lines,
+        "csv": partial(_delimited, ","),
+        "tsv": partial(_delimited, "\t"),
+        "parquet": _parquet,
+    }
+    if (suffix := uri.rpartition(".")[2].lower()) not in writers:
+        raise UserError(f"--out {storage.redact(uri)} must end in .{', .'.join(writers)}.")
+    return writers[suffix]
+
+
+def _json_lines(stream: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    for part in parts:
+        stream.write(msgspec.json.Encoder().encode_lines(part.to_pylist()))
+
+
+def _delimited(
+    separator: str, stream: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]
+) -> None:
+    text = io.TextIOWrapper(stream, "utf-8", newline="")
+    writer = csv.writer(text, delimiter=separator)
+    writer.writerow(schema.names)
+    for part in parts:
+        writer.writerows(map(_cell, row.values()) for row in part.to_pylist())
+    text.detach()
+
+
+def _cell(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, list):
+        return msgspec.json.encode(value).decode()
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _parquet(stream: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+        for part in parts:
+            writer.write_table(part)

@@ -1,0 +1,22 @@
+"""The settings of prediction with any trained model."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+
+from lexmill.inference.decoding import Decoding
+from lexmill.runtime.settings import Count, Precision
+
+
+@dataclass(frozen=True)
+class Prediction(Decoding):
+    """The settings of decoding count for models that write text."""
+
+    repetition_penalty: Annotated[float, msgspec.Meta(ge=1, le=100)] = 1.0
+    seed: Count = 0
+    max_length: Count = 0
+    """The tokens in a window of a long text. By default, as many as in training."""
+    precision: Precision = "fp32"
+    fast: bool = False
+    """Labels from a coarse copy of the model, and only close calls from the model itself."""

@@ -1,0 +1,36 @@
+"""Prediction as a step of a plan."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from lexmill.inference.settings import Prediction
+from lexmill.inference.trained import Card, TrainedModel
+from lexmill.runtime import shards, tables
+from lexmill.runtime.models import Model
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Row
+
+_SHOWN = pa.schema(dict.fromkeys(["id", "text"], pa.string()))
+
+
+@step(version=1)
+def predict_rows(here: Step, model: Model, card: Card, settings: Prediction, rows: Step) -> Facts:
+    """A row for each of `rows`, in order: its id and texts, and the model's result."""
+    trained = TrainedModel(model, card, settings)
+    has_pair = card.task == "qa" or (
+        card.task in ("classify", "regress") and card.paired is not False
+    )
+    schema = pa.schema([*_SHOWN, *[("pair", pa.string())] * has_pair, *trained.schema])
+    return shards.map_table(here, schema, rows, partial(_predict, trained), uses_model=True)
+
+
+def _predict(trained: TrainedModel, rows: Iterator[Row]) -> Iterator[Row]:
+    for chunk in tables.batched(rows, 2048):
+        asked = [
+            {"text": row["prompt"] or row["text"], "pair": row["pair"], "words": row["words"]}
+            for row in chunk
+        ]
+        for row, question, result in zip(chunk, asked, trained(asked), strict=True):
+            yield {"id": row["id"], **question, **result}

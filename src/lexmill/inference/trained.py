@@ -1,0 +1,184 @@
+"""Any trained model by its name or folder: what its task is, and its results as users see them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from lexmill.formats.examples import Columns, Kind, prepared
+from lexmill.inference.decoding import Decoding
+from lexmill.inference.fast import FastPredictor
+from lexmill.inference.generator import Generator, Request
+from lexmill.inference.predictor import Predictor
+from lexmill.inference.settings import Prediction
+from lexmill.runtime import storage
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.steps import read_versioned, write_versioned
+from lexmill.runtime.tables import Row
+from lexmill.tasks.base import Array, PredictingTask, Task
+from lexmill.tasks.batching import windows
+from lexmill.tasks.causal import CausalLM
+from lexmill.tasks.classify import Classify, Regress
+from lexmill.tasks.embed import Embed
+from lexmill.tasks.masked import MaskedLM
+from lexmill.tasks.qa import QA
+from lexmill.tasks.seq2seq import Seq2Seq
+from lexmill.tasks.tag import Tag
+
+CARD = "lexmill.json"
+WINDOW_TOKENS = 512
+
+_TASKS: dict[Kind, type[Task]] = {
+    "classify": Classify,
+    "regress": Regress,
+    "tag": Tag,
+    "qa": QA,
+    "causal_lm": CausalLM,
+    "masked_lm": MaskedLM,
+    "seq2seq": Seq2Seq,
+    "embed": Embed,
+}
+_BY_ARCHITECTURE: dict[str, Kind] = {
+    "ForSequenceClassification": "classify",
+    "ForTokenClassification": "tag",
+    "ForQuestionAnswering": "qa",
+    "ForMaskedLM": "masked_lm",
+    "ForConditionalGeneration|WithLMHeadModel|MTModel": "seq2seq",
+    "ForCausalLM|LMHeadModel": "causal_lm",
+}
+_WRITTEN = pa.schema({"output": pa.string(), "ended": pa.bool_()})
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a model's own files do not say of how to use it."""
+
+    task: Kind
+    max_length: int = WINDOW_TOKENS
+    columns: Columns = Columns()
+    paired: bool | None = None
+    """Whether it was trained on pairs of texts, if that is known."""
+    abstains: bool = False
+
+    def write(self, folder: str) -> None:
+        write_versioned(f"{folder}/{CARD}", msgspec.to_builtins(self))
+
+
+def find_trained(name: str, kind: str = "auto") -> tuple[Model, Card]:
+    """`name` is a run's folder, a model's folder or a hub id. Any model can be asked to embed."""
+    if storage.exists(f"{name}/model/config.json"):
+        name = f"{name}/model"
+    model = find_model(name, "MODEL")
+    if not model.on_hub and storage.exists(f"{model.location}/{CARD}"):
+        card = msgspec.convert(read_versioned(f"{model.location}/{CARD}"), Card)
+    else:
+        card = Card(_kind_of(model))
+    if kind not in ("auto", card.task, "embed"):
+        raise UserError(f"{storage.redact(name)} is trained for {card.task}, and not for {kind}.")
+    return model, card if kind in ("auto", card.task) else Card("embed", card.max_length)
+
+
+class TrainedModel:
+    """Gives one result for each row, in order. A row that it cannot take gets a `problem`."""
+
+    def __init__(self, model: Model, card: Card, settings: Prediction) -> None:
+        self.card, self._settings = card, settings
+        self.task = task = _task(model, card, settings.max_length or card.max_length)
+        if settings.fast and card.task not in ("classify", "tag"):
+            raise UserError(f"fast=yes is for classify and tag, and this model is for {card.task}.")
+        self._predict: Callable[[Sequence[Row]], list[Array]]
+        if isinstance(task, PredictingTask):
+            self._predict = (
+                FastPredictor(task) if settings.fast else Predictor(task, settings.precision)
+            )
+            results = task.results
+        else:
+            assert isinstance(task, CausalLM | Seq2Seq)
+            self._generator, results = Generator(task, settings.precision), _WRITTEN
+        self.schema = pa.schema([*results, ("problem", pa.string())])
+
+    def __call__(self, items: Sequence[str | Mapping[str, Any]]) -> list[Row]:
+        """Takes texts, or rows with `text`, and `pair` for a second text or a question."""
+        if isinstance(items, str):
+            raise UserError("Give a list of texts, and not one text.")
+        given = ({"text": item} if isinstance(item, str) else dict(item) for item in items)
+        rows = [prepared(self.card.task, row, self.card.paired) for row in given]
+        problems = [row.get("problem") or self._problem(row) for row in rows]
+        found = iter(self._results([r for r, p in zip(rows, problems, strict=True) if not p]))
+        blank = dict.fromkeys(self.schema.names)
+        return [blank | ({"problem": problem} if problem else next(found)) for problem in problems]
+
+    def _problem(self, row: Row) -> str:
+        task = self.task
+        if isinstance(task, PredictingTask):
+            return task.refusal(row)
+        if isinstance(task, CausalLM):
+            tokens, limit = len(task.encode_prompts([row["text"]])[0]), task.model.positions()
+            if 0 < limit <= tokens:
+                return f"{tokens:,} tokens, and the model takes {limit:,}"
+            return "" if tokens else "no text"
+        return ""
+
+    def _results(self, rows: list[Row]) -> list[Row]:
+        task = self.task
+        if not rows:
+            return []
+        if isinstance(task, PredictingTask):
+            results: list[Row] = [{} for _ in rows]
+            for paired in (False, True):  # a tokenizer takes pairs or single texts, but no mix
+                own = [n for n, row in enumerate(rows) if (row.get("pair") is not None) == paired]
+                for n, output in zip(own, self._predict([rows[n] for n in own]), strict=True):
+                    results[n] = task.result(rows[n], output)
+            return results
+        parts = [
+            _parts(task, r["text"]) if isinstance(task, Seq2Seq) else [r["text"]] for r in rows
+        ]
+        requests = [Request(part, self._settings.seed) for own in parts for part in own]
+        decoding = Decoding(**{f.name: getattr(self._settings, f.name) for f in fields(Decoding)})
+        written = iter(self._generator(requests, decoding))
+        by_row = ([next(written) for _ in own] for own in parts)
+        return [
+            {"output": " ".join(one.text for one in own), "ended": all(one.ended for one in own)}
+            for own in by_row
+        ]
+
+
+def _kind_of(model: Model) -> Kind:
+    config = model.config()
+    architecture = (config.get("architectures") or [""])[0]
+    for pattern, kind in _BY_ARCHITECTURE.items():
+        if re.search(pattern, architecture):
+            is_number = kind == "classify" and len(config.get("id2label", ())) == 1
+            return "regress" if is_number else kind
+    return "embed"
+
+
+def _task(model: Model, card: Card, max_length: int) -> Task:
+    options: dict[str, Any] = {}
+    if card.task in ("classify", "tag"):
+        names = model.config().get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
+        options["labels"] = tuple(names[str(index)] for index in range(len(names)))
+    elif card.task == "qa":
+        options["abstains"] = card.abstains
+    return _TASKS[card.task](model, max_length, **options)
+
+
+def _parts(task: Seq2Seq, text: str) -> list[str]:
+    """A long text in parts that fit the model, each cut after a sentence where it can be."""
+    room = task.limit - task.tokenizer.num_special_tokens_to_add() - 2
+    if len(text.encode()) < room:
+        return [text]
+    encoded = windows(task, text, return_offsets_mapping=True, add_special_tokens=False)
+    ends = [end for window in encoded["offset_mapping"] for _, end in window]
+    cuts, at = [0], 0
+    while len(ends) - at > room + 2:
+        candidates = range(at + room, at + room // 2, -1)
+        at = next((n for n in candidates if text[ends[n - 1] - 1] in ".!?。\n"), at + room)
+        cuts.append(ends[at - 1])
+    return [
+        text[start:end].strip() for start, end in zip(cuts, [*cuts[1:], len(text)], strict=True)
+    ]

@@ -1,0 +1,46 @@
+"""Spans from tags, and scores of spans and of short answers."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+
+Span = tuple[int, int, str]
+"""The first word, the word after the last, and the label."""
+
+_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ANSWER_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff]+")
+
+
+def tagged_spans(tags: Sequence[str]) -> list[Span]:
+    """Reads IO, BIO, BIOES and BILOU as conlleval does: a stray `I` opens a span."""
+    spans: list[Span] = []
+    is_open = False
+    for at, tag in enumerate(tags):
+        if not (match := _TAG.fullmatch(tag)):
+            is_open = False
+            continue
+        mark, label = match[1], match[2] or ""
+        if is_open and mark in "IEL" and spans[-1][2] == label:
+            spans[-1] = (spans[-1][0], at + 1, label)
+        else:
+            spans.append((at, at + 1, label))
+        is_open = mark in "BI"
+    return spans
+
+
+def answer_scores(answer: str, accepted: Sequence[str]) -> tuple[float, float]:
+    """SQuAD's exact match and F1. In Chinese and Japanese, each character is a word."""
+    found, scores = _answer_words(answer), []
+    for wanted in map(_answer_words, accepted or [""]):
+        shared = (Counter(found) & Counter(wanted)).total()
+        f1 = 2 * shared / (len(found) + len(wanted)) if found or wanted else 1.0
+        scores.append((float(found == wanted), f1))
+    return max(exact for exact, _ in scores), max(f1 for _, f1 in scores)
+
+
+def _answer_words(text: str) -> list[str]:
+    return _ANSWER_WORD.findall(
+        re.sub(r"\b(an?|the)\b", " ", text.lower().translate(_NO_PUNCTUATION))
+    )

@@ -1,0 +1,100 @@
+"""From the rows that were read to those that are trained on: their labels, and a held-out share."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from lexmill.formats.examples import SCHEMA, Kind
+from lexmill.runtime import shards, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Row
+
+MAX_LABELS = 10_000
+MAX_HELD_OUT = 2000
+
+
+@step(version=1)
+def describe(here: Step, kind: Kind, train: Step, dev: Sequence[Step]) -> Facts:
+    """What the model's head must be. Test rows have no say."""
+    facts: Facts = {"paired": _always(train, dev, "pair")}
+    sources = [train, *dev]
+    if kind in ("classify", "tag"):
+        facts |= _labels(kind, sources)
+    elif kind == "regress" or (kind == "embed" and _always(train, dev, "label")):
+        facts |= _moments(train)
+    elif kind == "qa":
+        facts["abstains"] = any(not row["answers"] for row in tables.read_rows(train, ["answers"]))
+    return facts
+
+
+@step(version=1)
+def split(
+    here: Step, kind: Kind, rows: Step, about: Step, held_out: float, seed: int, side: str
+) -> Facts:
+    """The rows of one side, `train` or `dev`, or `all` of them. Equal texts go to one side."""
+    share = min(held_out, MAX_HELD_OUT / tables.count_rows(rows))
+    spellings = {_label_key(label): label for label in about.facts().get("labels", ())}
+    select = partial(_select, spellings if kind == "classify" else {}, share, seed, side)
+    return shards.map_table(here, SCHEMA, rows, select)
+
+
+def _select(
+    spellings: Mapping[str, str], share: float, seed: int, side: str, rows: Iterator[Row]
+) -> Iterator[Row]:
+    for row in rows:
+        text = " ".join((row["prompt"] or row["text"]).casefold().split())
+        is_held_out = shards.stable_hash(f"{seed} {text}") < share * 2**63
+        if side == "all" or is_held_out == (side == "dev"):
+            label = spellings.get(_label_key(row["label"])) if spellings else None
+            yield row | {"label": label or row["label"]}
+
+
+def _label_key(label: str) -> str:
+    """`Yes` and `yes` are one label, and so are `1` and `1.0`. `a` and `A` are two."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold() if len(label) > 1 else label)
+
+
+def _always(train: Step, dev: Sequence[Step], column: str) -> bool:
+    found = {
+        row[column] is not None for t in (train, *dev) for row in tables.read_rows(t, [column])
+    }
+    if len(found) > 1:
+        raise UserError(f"Some of the files have a {column} column, and others have none.")
+    return found.pop()
+
+
+def _labels(kind: Kind, sources: Sequence[Step]) -> Facts:
+    counts: Counter[str] = Counter()
+    for row in (row for table in sources for row in tables.read_rows(table, ["label", "tags"])):
+        counts.update(row["tags"] if kind == "tag" else [row["label"]])
+        if len(counts) > MAX_LABELS:
+            raise UserError(
+                f"There are over {MAX_LABELS:,} different labels. Check data.label_column; for "
+                "numbers use task=regress, and for texts task=seq2seq."
+            )
+    usual: dict[str, str] = {}
+    for label, _ in counts.most_common():
+        if (
+            usual.setdefault(key := _label_key(label) if kind == "classify" else label, label)
+            != label
+        ):
+            log.info("  the label %r is taken for %r", label, usual[key])
+    if len(usual) < 2:
+        raise UserError(
+            f"Every row has the label {next(iter(counts))!r}: there is nothing to learn."
+        )
+    return {"labels": sorted(usual.values(), key=lambda label: (label != "O", _label_key(label)))}
+
+
+def _moments(train: Step) -> Facts:
+    def values() -> Iterator[float]:
+        return (float(row["label"]) for row in tables.read_rows(train, ["label"]))
+
+    mean = statistics.fmean(values())
+    if not (spread := statistics.fmean((value - mean) ** 2 for value in values()) ** 0.5):
+        raise UserError(f"Every row has the label {mean:g}: there is nothing to learn.")
+    return {"mean": mean, "spread": spread, "top": max(map(abs, values()))}

@@ -1,0 +1,144 @@
+"""The steps of `finetune`: read, describe, split, train and score."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import resources
+
+from lexmill.formats import examples
+from lexmill.formats.examples import Columns, Kind
+from lexmill.inference.settings import Prediction
+from lexmill.inference.steps import predict_rows
+from lexmill.inference.trained import Card
+from lexmill.recipes.finetune import data, scores
+from lexmill.recipes.finetune.results import collect_results
+from lexmill.recipes.finetune.settings import Settings
+from lexmill.running import Results
+from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.outputs import find_inputs
+from lexmill.runtime.progress import log
+from lexmill.runtime.steps import Facts, Plan, Step, step
+from lexmill.tasks.base import TrainableTask
+from lexmill.tasks.causal import CausalLM
+from lexmill.tasks.classify import Classify, Regress
+from lexmill.tasks.embed import Embed, EmbedMatching, EmbedScored
+from lexmill.tasks.masked import MaskedLM
+from lexmill.tasks.qa import QA
+from lexmill.tasks.seq2seq import Seq2Seq
+from lexmill.tasks.tag import Tag
+from lexmill.training.steps import encode, measure_loss, plan_training
+
+_SAMPLES = {
+    "tag": "tag.conll",
+    "qa": "qa.jsonl",
+    "causal_lm": "classify.csv",
+    "masked_lm": "classify.csv",
+}
+
+
+def plan_finetune(settings: Settings, plan: Plan) -> Callable[[], Results]:
+    kind, given = settings.task, settings.data
+    settings.train.check()
+    base = find_model(settings.model)
+    columns = Columns(given.text_column, given.pair_column, given.label_column)
+    inputs = {"train": given.train or _sample(settings), "dev": given.dev, "test": given.test}
+    read = {
+        side: plan.add(f"read-{side}", examples.read_labelled, kind, find_inputs(own), columns)
+        for side, own in inputs.items()
+        if own
+    }
+    about = plan.add(
+        "describe", data.describe, kind, read["train"], [read["dev"]] if given.dev else []
+    )
+    sides = {}
+    for side in ("train", "dev", "test")[: 2 + bool(given.test)]:
+        whole = side == "test" or bool(given.dev)
+        part = (0.0, 0, "all") if whole else (given.held_out, settings.seed, side)
+        source = read.get(side, read["train"])
+        sides[side] = plan.add(f"{side}-rows", data.split, kind, source, about, *part)
+    plan.then(lambda: _plan_model(plan, settings, base, columns, about.facts(), sides))
+    return lambda: collect_results(kind, {step.name: step for step in plan})
+
+
+def _sample(settings: Settings) -> list[str]:
+    if settings.data.dev or settings.data.test:
+        raise UserError("There is no data.train to go with data.dev or data.test.")
+    log.info("No data.train is given, so this runs on a bundled, model-written sample.")
+    name = _SAMPLES.get(settings.task, f"{settings.task}.csv")
+    return [str(resources.files(__package__) / "sample" / name)]
+
+
+def _plan_model(
+    plan: Plan,
+    settings: Settings,
+    base: Model,
+    columns: Columns,
+    about: Facts,
+    sides: dict[str, Step],
+) -> None:
+    kind = settings.task
+    task = _task(
+        kind, base, min(settings.max_length, base.positions() or settings.max_length), about
+    )
+    scored = {
+        side: rows for side, rows in sides.items() if side != "train" and tables.count_rows(rows)
+    }
+    training = plan_training(
+        plan, "train", task, settings.train, settings.seed, sides["train"], scored.get("dev")
+    )
+    model = Model.trained_by(training)
+    card = Card(
+        kind,
+        task.max_length,
+        replace(columns, label=""),
+        about["paired"],
+        about.get("abstains", False),
+    )
+    plan.add("card", write_card, card)
+    for side, rows in scored.items():
+        if kind == "embed":
+            plan.add(f"{side}-scores", scores.score_vectors, Embed(model, task.max_length), rows)
+        elif kind not in ("causal_lm", "masked_lm"):
+            results = plan.add(
+                f"{side}-results",
+                predict_rows,
+                model,
+                card,
+                Prediction(max_tokens=task.max_length),
+                rows,
+            )
+            plan.add(f"{side}-scores", scores.score_results, kind, rows, results)
+        elif side == "test":  # training has measured the other
+            tokens = plan.add("test-tokens", encode, task, rows)
+            plan.add("test-loss", measure_loss, replace(task, model=model), settings.train, tokens)
+
+
+def _task(kind: Kind, model: Model, length: int, about: Facts) -> TrainableTask:
+    match kind:
+        case "classify":
+            return Classify(model, length, tuple(about["labels"]))
+        case "regress":
+            return Regress(model, length, mean=about["mean"], spread=about["spread"])
+        case "tag":
+            return Tag(model, length, tuple(about["labels"]))
+        case "qa":
+            return QA(model, length, about["abstains"])
+        case "embed":
+            return (
+                EmbedScored(model, length, about["top"])
+                if "top" in about
+                else EmbedMatching(model, length)
+            )
+        case "causal_lm":
+            return CausalLM(model, length)
+        case "masked_lm":
+            return MaskedLM(model, length)
+        case "seq2seq":
+            return Seq2Seq(model, length)
+
+
+@step(version=1)
+def write_card(here: Step, card: Card) -> Facts:
+    card.write(here.path("files"))
+    return {}

@@ -1,0 +1,184 @@
+"""Users' labelled files, and the scores of spans and answers."""
+
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import DATA, needs_data, write
+
+from lexmill.formats.examples import Columns, read_labelled, read_rows
+from lexmill.metrics.spans import answer_scores, tagged_spans
+from lexmill.runtime import reading, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.steps import Plan
+
+
+@pytest.fixture
+def read(tmp_path_factory):
+    def run(kind, name, content=None, *, labelled=True, **columns):
+        folder = tmp_path_factory.mktemp("read")
+        files = [reading.one_file(str(name)) if content is None else write(folder / name, content)]
+        plan, arguments = Plan(str(folder / "out")), (kind, files, Columns(**columns))
+        table = (
+            plan.add("r", read_labelled, *arguments)
+            if labelled
+            else plan.add("r", read_rows, *arguments, Columns())
+        )
+        plan.run()
+        return [
+            {k: v for k, v in row.items() if v not in (None, "") and k != "id"}
+            for row in tables.read_rows(table)
+        ]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("a.csv", 'text,label\n"NA, é",007\nb,x\n', {}),
+        ("a.csv", "Reviews 2026\n\nLABEL;Text\r\n007;NA, é\r\n;\r\nx; b \r\n".encode("cp1252"), {}),
+        ("a.txt", "Sentence\tClass\nNA, é\t007\nb\tx\n".encode("utf-16"), {}),
+        (
+            "a.jsonl.gz",
+            gzip.compress('{"text":"NA, é","label":"007"}\n\n{"label":"x","text":"b"}'.encode()),
+            {},
+        ),
+        ("a.tsv", "007\tNA, é\nx\tb\n", {"text": "2", "label": "1"}),
+        (
+            "a.csv",
+            'My Words,label,Kind\n"NA, é",1,007\nb,2,x\n',
+            {"text": "my words", "label": "kind"},
+        ),
+    ],
+)
+def test_a_table_as_people_save_it(read, name, content, columns):
+    assert read("classify", name, content, **columns) == [
+        {"text": "NA, é", "label": "007"},
+        {"text": "b", "label": "x"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "content", "message"),
+    [
+        ("classify", "a.csv", "text,label\na,x\nb,\n", "line 3: there is no value for 'label'"),
+        (
+            "classify",
+            "a.csv",
+            "text,kind\na,x\n",
+            "no label column among text, kind. Set data.label_column",
+        ),
+        ("classify", "a.jsonl", '{"text":"a","label":"x"}\n{"text":"a","class":"y"}\n', "line 2"),
+        ("classify", "a.jsonl", '{"text":"a","label":["x","y"]}\n', "several values"),
+        ("regress", "a.csv", "text;label\na;1,250\n", "may mean 1.25 or 1250"),
+        ("regress", "a.csv", "text,label\na,high\n", "line 2: 'high' is not a number"),
+        ("tag", "a.csv", "text,label\na b,O\n", "2 words and 1 tags"),
+        ("qa", "a.csv", "context,question,answer\nabc,why,d\n", "'d' is not in its context"),
+        ("qa", "a.json", '{"data": [{"title": "x"}]}', "not in SQuAD's format"),
+    ],
+)
+def test_a_bad_row_is_named(read, kind, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(kind, name, content)
+
+
+def test_decimal_commas(read):
+    assert [row["label"] for row in read("regress", "a.csv", "text;label\na;0,5\nb;1,250\n")] == [
+        "0.5",
+        "1.25",
+    ]
+
+
+def test_each_form_of_tags(read):
+    forms = {
+        "a.conll": "-DOCSTART- -X- O\n\nAda NNP B-PER\nsings VBZ O\n",
+        "a.txt": "Ada\tB-PER\nsings\tO\n",
+        "a.jsonl": '{"tokens": ["Ada", "sings"], "ner_tags": ["B-PER", "O"]}',
+        "a.csv": "text,label\nAda sings,B-PER O\n",
+    }
+    for name, content in forms.items():
+        assert read("tag", name, content) == [
+            {"text": "Ada sings", "words": ["Ada", "sings"], "tags": ["B-PER", "O"]}
+        ]
+    assert read("tag", "a.conll", "Ada\nsings\n", labelled=False)[0]["words"] == ["Ada", "sings"]
+
+
+def test_each_form_of_questions(read):
+    flat = {"context": " to be or to be", "question": "Why?"}
+    qas = [{"question": "Why?", "answers": [{"text": "be", "answer_start": 12}]}]  # one off
+    nested = {"version": "2", "data": [{"paragraphs": [{"context": flat["context"], "qas": qas}]}]}
+    forms = [
+        json.dumps(nested),
+        json.dumps(nested, indent=2),
+        json.dumps(flat | {"answers": {"text": ["be"], "answer_start": [13]}}),
+    ]
+    for content in forms:
+        assert read("qa", "a.json", content) == [
+            {"text": flat["context"], "pair": "Why?", "answers": ["be"], "start": 13}
+        ]
+    qas[0]["answers"] = []
+    assert read("qa", "a.json", json.dumps(nested))[0]["answers"] == []
+
+
+def test_a_language_model_takes_text_or_a_prompt_and_its_completion(read):
+    assert read("causal_lm", "a.csv", "text,label\na,x\n,y\n") == [{"text": "a"}]
+    assert read("causal_lm", "a.txt", "a, b\n\nc\n") == [{"text": "a, b"}, {"text": "c"}]
+    assert read("causal_lm", "a.csv", "prompt,completion\na,x\n") == [{"prompt": "a", "text": "x"}]
+
+
+def test_a_blank_line_to_predict_on_keeps_its_place(read):
+    assert read("classify", "a.txt", "a\n\nb\n", labelled=False) == [
+        {"text": "a"},
+        {},
+        {"text": "b"},
+    ]
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("kind", "name", "count"),
+    [
+        ("qa", "ppa/xquad/xquad.en.json.gz", 1190),
+        ("qa", "ppa/xquad/xquad.zh.json.gz", 1190),
+        ("tag", "kalm/wnut17train.conll.gz", 3394),
+    ],
+)
+def test_real_files(read, kind, name, count):
+    assert len(read(kind, DATA / name)) == count
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(1, 3), st.sampled_from(["X", "Y-Z"]))),
+    st.booleans(),
+)
+def test_spans_come_back_from_their_tags(parts, bioes):
+    tags, spans = [], []
+    for gap, size, label in parts:
+        spans.append((len(tags) + gap, len(tags) + gap + size, label))
+        marks = "B" + "I" * (size - 1)
+        marks = ("S" if size == 1 else marks[:-1] + "E") if bioes else marks
+        tags += ["O"] * gap + [f"{mark}-{label}" for mark in marks]
+    assert tagged_spans(tags) == spans
+
+
+def test_a_stray_inside_tag_opens_a_span():
+    assert tagged_spans(["I-A", "I-A", "I-B", "O", "NN", "I-B"]) == [
+        (0, 2, "A"),
+        (2, 3, "B"),
+        (5, 6, "B"),
+    ]
+
+
+@given(
+    *[st.lists(st.sampled_from(["The", "cat,", "a", "sat", "Cat", "."]), max_size=5).map(" ".join)]
+    * 2
+)
+def test_answer_scores_are_those_of_squad(found, wanted):
+    from transformers.data.metrics.squad_metrics import compute_exact, compute_f1
+
+    assert answer_scores(found, [wanted]) == pytest.approx(
+        (compute_exact(wanted, found), compute_f1(wanted, found))
+    )

@@ -1,0 +1,106 @@
+"""Small training jobs, and what they leave behind."""
+
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import sample_sentences, table_of
+
+from lexmill.runtime import storage, tables
+from lexmill.runtime.models import find_model
+from lexmill.runtime.steps import Plan
+from lexmill.tasks.base import Batch
+from lexmill.tasks.causal import CausalLM
+from lexmill.tasks.classify import Classify
+from lexmill.training.loop import Job, train
+from lexmill.training.settings import Training
+from lexmill.training.steps import encode
+
+# 33 rows: each epoch ends on a batch of one, which leaves a second worker with nothing.
+TEXTS = sample_sentences()[:33]
+ROWS = [{"prompt": "a PRO b :", "text": text} for text in TEXTS]
+SETTINGS = Training(
+    epochs=2, batch_size=8, learning_rate=3e-3, precision="fp32", checkpoint_steps=4
+)
+
+
+@dataclass(frozen=True)
+class TwoHeads(Classify):
+    """One row goes through the second head: in most steps no worker uses it, and else just one."""
+
+    schema = Classify.schema.append(pa.field("route", pa.string()))
+
+    def build(self, dtype):
+        network = super().build(dtype)
+        network.second = torch.nn.Linear(2, 2)
+        return network
+
+    def encode(self, rows):
+        return (e | {"route": "second" if e["row"] == 3 else "first"} for e in super().encode(rows))
+
+    def collate(self, network, examples):
+        (route,) = {example["route"] for example in examples}
+        batch = super().collate(network, examples)
+        return Batch(batch.inputs, batch.targets, {route: len(examples)})
+
+    def loss(self, network, batch):
+        (route,), logits = batch.counts, self.predict(network, batch)
+        logits = network.second(logits) if route == "second" else logits
+        return {
+            route: torch.nn.functional.cross_entropy(logits, batch.targets.long(), reduction="sum")
+        }
+
+
+class Stop(Exception):
+    pass
+
+
+def make_job(folder, model, rows=ROWS, dev=None, **changes):
+    """`model` is a task, or the folder of a causal model."""
+    plan, task = Plan(str(folder)), CausalLM(find_model(model)) if isinstance(model, str) else model
+    sides = [
+        plan.add("tokens", encode, task, table_of(plan, "rows", own)) for own in (rows, dev or rows)
+    ]
+    plan.run()
+    return Job(
+        task, replace(SETTINGS, **changes), 0, f"{folder}/job", *map(tables.shard_uris, sides)
+    )
+
+
+def changed(job, **changes):
+    return replace(job, settings=replace(job.settings, **changes))
+
+
+def interrupt(job, at):
+    def report(progress):
+        if progress.step == at:
+            raise Stop
+
+    with pytest.raises(Stop):
+        train(job, report)
+
+
+def result(job):
+    return storage.read_json(job.result)
+
+
+def weights(job):
+    with storage.reading_folder(f"{job.folder}/model") as folder:
+        return {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+
+
+def curve(job, key="loss"):
+    return [point[key] for point in result(job)["curve"]]
+
+
+def assert_same_course(job, other, rel=1e-4):
+    for key in ("loss", "norm"):
+        assert curve(job, key) == pytest.approx(curve(other, key), rel=rel)
+    held_out = [[point["loss"] for point in result(one)["dev_curve"]] for one in (job, other)]
+    assert held_out[0] == pytest.approx(held_out[1], rel=rel)
+
+
+def assert_same_bits(job, other):
+    torch.testing.assert_close(weights(job), weights(other), rtol=0, atol=0)
