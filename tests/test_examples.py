@@ -172,13 +172,15 @@ def test_a_stray_inside_tag_opens_a_span():
     ]
 
 
-@given(
-    *[st.lists(st.sampled_from(["The", "cat,", "a", "sat", "Cat", "."]), max_size=5).map(" ".join)]
-    * 2
+@pytest.mark.parametrize(
+    ("found", "accepted", "scores"),
+    [
+        ("The Cat.", ["dog", "a cat"], (1, 1)),
+        ("black cat cat", ["the cat sat"], (0, 0.4)),
+        ("", [], (1, 1)),
+        ("cat", [], (0, 0)),
+        ("北京市。", ["北京"], (0, 0.8)),
+    ],
 )
-def test_answer_scores_are_those_of_squad(found, wanted):
-    from transformers.data.metrics.squad_metrics import compute_exact, compute_f1
-
-    assert answer_scores(found, [wanted]) == pytest.approx(
-        (compute_exact(wanted, found), compute_f1(wanted, found))
-    )
+def test_answer_scores(found, accepted, scores):
+    assert answer_scores(found, accepted) == pytest.approx(scores)

@@ -60,7 +60,9 @@ def find_copies(here: Step, table: Step, *, near: bool, large: bool) -> Facts:
         shard = pa.repeat(pa.scalar(source[0], pa.int32()), len(keys))
         return keys.append_column("shard", shard), keys["key"].to_numpy() % count
 
-    return shards.map_shuffled(here, COPIES, sources, split, _copies, shards=count, large=large)
+    return shards.map_shuffled(
+        here, COPIES, sources, split, _copies, shards=count, large=large, few_rows=count == 1
+    )
 
 
 def drop_copies(
@@ -92,8 +94,10 @@ def drop_copies(
                 }
                 yield from finish((yield from tables.sift(rows, reasons)))
 
-    sources = tables.shard_uris(copies)
-    return shards.map_shuffled(here, schema, sources, split, write, shards=len(uris), large=large)
+    sources, few = tables.shard_uris(copies), len(copies.facts()["shards"]) == 1
+    return shards.map_shuffled(
+        here, schema, sources, split, write, shards=len(uris), large=large, few_rows=few
+    )
 
 
 def _whole_text(rows: pa.Table) -> pa.Array:

@@ -76,11 +76,16 @@ def map_shuffled(
     *,
     shards: int,
     large: bool,
+    few_rows: bool = False,
 ) -> Facts:
     """Writes each shard from its number and the rows sent to it, or None if there are none.
 
-    `split` gives a source's rows, and for each the number of the shard that it is sent to.
+    `split` gives a source's rows, and for each the number of the shard that it is sent to. With
+    `few_rows`, each shard's worker reads them all: Ray's shuffle takes seconds to start.
     """
+    if few_rows:
+        direct = partial(_unshuffled, sources, split, function)
+        return map_shards(table, schema, range(shards), direct, large=large)
     pending = _pending(table, shards)
     write = _ShardWriter(table, schema, function)
 
@@ -145,6 +150,16 @@ def _finish(table: Step, count: int, pending: int, reports: Iterable[workers.Rep
                 raise report
             bar.update(report)
     return tables.summarise(table, map(tables.shard_name, range(count)))
+
+
+def _unshuffled(
+    sources: Sequence[T],
+    split: Callable[[T], tuple[pa.Table, Any]],
+    function: Callable[[int, pa.Table | None], Iterable[Output]],
+    number: int,
+) -> Iterable[Output]:
+    parts = [rows.filter(numbers == number) for rows, numbers in map(split, sources)]
+    return function(number, pa.concat_tables(parts) if any(parts) else None)
 
 
 def _marked(split: Callable[[T], tuple[pa.Table, Any]], pending: Any, source: T) -> pa.Table:

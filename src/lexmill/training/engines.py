@@ -19,6 +19,7 @@ from lexmill.training.networks import parameter_groups
 from lexmill.training.settings import Training
 
 FP16_SCALE = 2.0**16
+BUCKET_SIZE = 50_000_000
 _STATE_KEYS = {"adamw": ("exp_avg", "exp_avg_sq"), "adagrad": ("sum",)}
 
 
@@ -118,7 +119,7 @@ class DeepSpeedEngine(Engine):
 
     def step(self, learning_rate: float) -> float:
         if not self._stage:  # DeepSpeed's own step would apply a gradient that is not finite
-            self.forward.allreduce_gradients()
+            self.forward.buffered_allreduce_fallback(elements_per_buffer=BUCKET_SIZE)
             return super().step(learning_rate)
         self._set_rate(learning_rate)
         self.forward.step()
@@ -162,6 +163,8 @@ class DeepSpeedEngine(Engine):
 
 
 def make_engine(task: TrainableTask, network: Network, settings: Training) -> Engine:
+    # With either engine, since transformers imports DeepSpeed to save a model.
+    logging.getLogger("DeepSpeed").addFilter(_is_error)
     return (DeepSpeedEngine if settings.is_distributed else Engine)(task, network, settings)
 
 
@@ -169,7 +172,7 @@ def deepspeed_config(settings: Training) -> dict[str, Any]:
     zero: dict[str, Any] = {
         "stage": settings.stage,
         "overlap_comm": False,
-        "reduce_bucket_size": 50_000_000,
+        "reduce_bucket_size": BUCKET_SIZE,
     }
     if settings.stage == 3:
         zero["sub_group_size"] = 100_000_000  # the optimiser's scratch memory follows it
@@ -199,10 +202,13 @@ def deepspeed_config(settings: Training) -> dict[str, Any]:
     return config
 
 
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
+
+
 def _import_deepspeed() -> Any:
     import deepspeed
 
-    deepspeed.utils.logger.setLevel(logging.ERROR)
     # On a CPU, DeepSpeed would compile an operator on first use: that takes half a minute, needs a
     # compiler, and if killed leaves a lock on which every later run waits. Gloo serves instead.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
