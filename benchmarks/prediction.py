@@ -3,7 +3,8 @@
     python benchmarks/prediction.py DATA [labels | generation | commands]
 
 DATA holds ppa/ntrex and find/. In `labels` and `generation` the models are loaded and warm, and the
-times include tokenising. The peers run first, before Lexmill changes how memory is allocated.
+times include tokenising, and making the fast mode's copy.
+ The peers run first, before Lexmill changes how memory is allocated.
 """
 
 import gzip
@@ -67,7 +68,6 @@ def labels(data):
     for contender, make in makers.items():
         for name, texts in inputs(data).items():
             predict = make()
-            predict(inputs(data)["reviews"][-128:] if "fast" in contender else texts[:4])
             found, seconds = timed(predict, texts)
             results[name][contender] = [one["label"] for one in found], seconds
     for name, own in results.items():

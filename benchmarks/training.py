@@ -159,7 +159,7 @@ def flops_per_token(case):
 
 def real_cases(data):
     path = data / "ppa/ntrex/newstest2019-src.eng.txt.gz"
-    sizes = {"batch": 16, "parts": 1, "warm_up": 1, "steps": 12, "sorted_steps": 25}
+    sizes = {"batch": 16, "parts": 1, "warm_up": 2, "steps": 12, "sorted_steps": 25}
     lines = gzip.decompress(path.read_bytes()).decode().splitlines()[: SORTED_RUNS * 25 * 16]
     for model, causal in (
         ("distilbert/distilgpt2", True),
@@ -253,7 +253,7 @@ def main():
                     f"{memory / 2**30:.1f}",
                     ratio,
                 )
-                print("", case["name"], name, *cells, "", sep=" | ", flush=True)
+                print(f"| {' | '.join([case['name'], name, *cells])} |", flush=True)
     return None
 
 

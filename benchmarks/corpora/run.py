@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import inputs
@@ -89,8 +89,9 @@ def print_line(*cells):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def run_row(name, contents, work, reuse):
+def run_row(name, contents, work, reuse, without):
     row = ROWS[name]
+    row = replace(row, peers=[peer for peer in row.peers if peer.venv != without])
     size = f"{contents.records:,} {row.unit}, {contents.size / 1e6:,.0f} MB"
     # Peers go first, so that their results are stored even if ours fails.
     results = [run_peer(name, peer, contents, work, reuse) for peer in row.peers]
@@ -117,6 +118,7 @@ def parse_options():
     parser.add_argument("--only", default=",".join(ROWS), help="rows, of %(default)s")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each input's size")
     parser.add_argument("--ours-only", action="store_true", help="reuse the peers' stored results")
+    parser.add_argument("--without", help="a peer to leave out, such as datatrove")
     parser.add_argument("--prepare", action="store_true", help="only build inputs, install peers")
     options = parser.parse_args()
     options.work, options.only = options.work.resolve(), options.only.split(",")
@@ -139,7 +141,7 @@ def main():
     failed = False
     for name, contents in prepared.items():
         try:
-            run_row(name, contents, options.work, options.ours_only)
+            run_row(name, contents, options.work, options.ours_only, options.without)
         except CommandFailed as error:
             failed = True
             print_line(ROWS[name].work, *[""] * 5, f"FAILED: {error}")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
-from lexmill.tasks import packing
+from lexmill.tasks import kernels, packing
 
 Array = NDArray[Any]
 Network = Any
@@ -75,9 +75,7 @@ class Task(ABC):
     def pretrained(self, auto_class: Any, dtype: torch.dtype, **options: Any) -> Network:
         transformers.logging.disable_progress_bar()
         network = _load(auto_class.from_pretrained, self.model, dtype=dtype, **options)
-        for module in network.modules():
-            if isinstance(module, transformers.activations.NewGELUActivation):
-                module.forward = torch.nn.GELU("tanh").forward  # one kernel in place of eight
+        kernels.speed_up(network)
         network.packs = packing.enable(network)
         return network
 

@@ -13,6 +13,7 @@ from torch.nn import functional
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import added
 from lexmill.runtime.tables import Row
+from lexmill.tasks import packing
 from lexmill.tasks.base import (
     IDS,
     MISTAKES,
@@ -45,7 +46,10 @@ class Classify(TrainableTask, PredictingTask):
             tokenizer = self.tokenizer
             ids = (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id, 0)
             options["pad_token_id"] = next(token for token in ids if token is not None)
-        return self.pretrained(transformers.AutoModelForSequenceClassification, dtype, **options)
+        network = self.pretrained(transformers.AutoModelForSequenceClassification, dtype, **options)
+        if network.packs:
+            packing.skip_unread_tokens(network)
+        return network
 
     def refusal(self, row: Row) -> str:
         room = self.limit * 3 // 4

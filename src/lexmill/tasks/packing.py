@@ -90,6 +90,35 @@ def enable(network: Any) -> bool:
     return False
 
 
+def skip_unread_tokens(network: Any) -> None:
+    """For a head that reads each example's first token alone, if a trial shows that it does.
+
+    The last layer then needs nothing of the other tokens but their keys and values.
+    """
+    last = layer_stacks(network.base_model)[0][-1]
+    linears = [module for module in last.modules() if isinstance(module, nn.Linear)]
+    current: Any = None
+
+    def note(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
+        nonlocal current
+        current = kwargs.get("packing")
+
+    def take(_: nn.Module, args: tuple[Tensor]) -> Tensor | None:
+        return args[0].index_select(1, current.starts[:-1]) if current else None
+
+    def put_back(_: nn.Module, args: Any, output: Tensor) -> Tensor | None:
+        if not current:
+            return None
+        whole = output.new_zeros(1, len(current.real), output.shape[-1])
+        return whole.index_copy_(1, current.starts[:-1].long(), output)
+
+    hooks = [last.register_forward_pre_hook(note, with_kwargs=True)]
+    for linear in linears[:1] + linears[3:]:  # the query comes first, and then the key and value
+        hooks += [linear.register_forward_pre_hook(take), linear.register_forward_hook(put_back)]
+    for hook in () if _changes_nothing(network) else hooks:
+        hook.remove()
+
+
 @torch.no_grad()
 def _changes_nothing(network: Any) -> bool:
     lengths = [2, 5, 4]

@@ -118,7 +118,9 @@ class _ChunkedLoss(torch.autograd.Function):
                 by_weight = _add_product(by_weight, slope.T, chunk, weight.dtype)
             if by_bias is not None:
                 by_bias += slope.sum(0, dtype=torch.float32)[:words]
-        context.slopes = [by_states, None if by_weight is None else by_weight[:words], by_bias]
+        if by_weight is not None and len(by_weight) > words:
+            by_weight = by_weight[:words]
+        context.slopes = [by_states, by_weight, by_bias]
         return total
 
     @staticmethod
