@@ -129,6 +129,11 @@ def test_a_language_model_takes_text_or_a_prompt_and_its_completion(read):
     assert read("causal_lm", "a.csv", "prompt,completion\na,x\n") == [{"prompt": "a", "text": "x"}]
 
 
+def test_nested_translations(read):
+    line = '{"translation": {"en": "a", "de": "b"}}'
+    assert read("seq2seq", "a.jsonl", line, text="en", label="de") == [{"text": "a", "label": "b"}]
+
+
 def test_a_blank_line_to_predict_on_keeps_its_place(read):
     assert read("classify", "a.txt", "a\n\nb\n", labelled=False) == [
         {"text": "a"},

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -192,11 +192,19 @@ def _from_table(layout: _Layout, member: Member) -> Iterator[Outcome]:
     keys: list[str] = []
     numbers = records.Numbers()
     try:
-        for record in squad.flattened(found) if layout.kind == "qa" else found:
+        for record in squad.flattened(found) if layout.kind == "qa" else map(_unnested, found):
             keys = keys or layout.keys(record)
             yield _row(layout, member.name, record, keys, numbers)
     except records.NoHeaderError as error:
         raise UserError(f"{error}\n{layout.remedy('text')}") from None
+
+
+def _unnested(record: Record) -> Record:
+    """The `datasets` library holds parallel text as `{"translation": {"en": ..., "de": ...}}`."""
+    if not isinstance(inner := record.fields.get("translation"), dict):
+        return record
+    outer = {key: value for key, value in record.fields.items() if key != "translation"}
+    return replace(record, fields=outer | {column_key(k): v for k, v in inner.items()}, names=())
 
 
 def _row(

@@ -18,9 +18,6 @@ def speed_up(network: Any) -> None:
             network.set_submodule(name, nn.GELU("tanh"))  # one kernel in place of eight
         elif type(module) is nn.Dropout and on_cpu and 0 < module.p < 1:
             module.forward = partial(_dropout, module)
-    head, words = network.get_output_embeddings(), network.get_input_embeddings()
-    if on_cpu and head is not None and head.weight is words.weight:
-        words.sparse = True  # its few rows are added to the output layer's gradient in place
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

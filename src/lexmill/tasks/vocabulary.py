@@ -17,6 +17,7 @@ from lexmill.tasks.base import IGNORED, Batch, Losses, Network
 from lexmill.tasks.batching import pad
 
 CHUNK_LOGITS = {"cpu": 1 << 25, "cuda": 1 << 29}
+SLAB_WORDS = 2048
 
 
 def token_batch(inputs: dict[str, Any], targets: Sequence[Sequence[int]]) -> Batch:
@@ -108,9 +109,7 @@ class _ChunkedLoss(torch.autograd.Function):
         by_weight, by_bias = None, weight.new_zeros(words) if needs[2] else None
         for start in range(0, max(len(states), 1), rows):
             chunk = states[start : start + rows]
-            loss, slope = softmax(
-                functional.linear(chunk, matrix, offsets), tokens[start : start + rows]
-            )
+            loss, slope = softmax(_logits(chunk, matrix, offsets), tokens[start : start + rows])
             total += loss
             if by_states is not None:
                 by_states[start : start + rows] = slope @ matrix
@@ -127,6 +126,16 @@ class _ChunkedLoss(torch.autograd.Function):
     def backward(context: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         slopes, context.slopes = context.slopes, None
         return *(None if s is None else s.mul_(upstream[0]) for s in slopes), None, None, None
+
+
+def _logits(states: Tensor, matrix: Tensor, offsets: Tensor | None) -> Tensor:
+    """On a CPU, a product as wide as a vocabulary is a quarter slower than its slabs."""
+    if states.is_cuda or states.dtype != torch.float32:
+        return functional.linear(states, matrix, offsets)
+    logits = states.new_empty(len(states), len(matrix))
+    for slab, out in zip(matrix.split(SLAB_WORDS), logits.split(SLAB_WORDS, 1), strict=True):
+        torch.mm(states, slab.T, out=out)
+    return logits if offsets is None else logits.add_(offsets)
 
 
 def _add_product(total: Tensor | None, left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,0 +1,94 @@
+"""Training steps of the 1.63B CTRL and of BERT-large, through the job scripts, and their memory.
+
+    python benchmarks/full_size.py [NAME...]
+
+CTRL has its published architecture and kind of tokenizer, random weights, and merges learnt from the
+bundled sample. Memory is the peak of the resident sizes of the job and all of Ray, summed.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import tokenizers
+import transformers
+
+ROOT = Path(__file__).resolve().parents[1]
+# The paper's preset, with little data around it, two steps of one window, and a few tokens written.
+CTRL = [
+    *("argctrl.py", "preset=paper", "topics=nuclear energy", "documents.min_arguments=3"),
+    *("label.nli=cross-encoder/nli-deberta-v3-xsmall", "evaluate.judge=", "evaluate.no_aspects=no"),
+    *("evaluate.codes=1", "generate.samples=1", "generate.rounds=1"),
+    *("generate.sampling.max_tokens=4", "generate.unguided.max_tokens=4"),
+    *("train.max_steps=2", "train.batch_size=1"),
+]
+BERT = ["finetune.py", "preset=paper", "train.max_steps=4"]
+RUNS = {
+    "ctrl-lora": [*CTRL, "train.lora=8"],
+    "ctrl-zero3": [*CTRL, "train.zero=3", "train.weights=bf16"],
+    "bert-lora": [*BERT, "train.lora=8"],
+    "bert-zero3": [*BERT, "train.zero=3", "train.workers=2"],
+}
+
+
+def save_ctrl(folder):
+    config = transformers.CTRLConfig()
+    learner = tokenizers.Tokenizer(tokenizers.models.BPE(end_of_word_suffix="</w>"))
+    learner.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    files = [str(path) for path in (ROOT / "examples/argctrl_sample").glob("*.yaml")]
+    learner.train(
+        files, tokenizers.trainers.BpeTrainer(end_of_word_suffix="</w>", show_progress=False)
+    )
+    folder.mkdir()
+    vocabulary, merges = learner.model.save(str(folder))
+    pieces = [
+        p.removesuffix("</w>") if p.endswith("</w>") else f"{p}@@" for p in learner.get_vocab()
+    ]
+    pieces += [f"word{n}" for n in range(config.vocab_size - len(pieces) - 1)] + ["<unk>"]
+    Path(vocabulary).write_text(json.dumps({piece: n for n, piece in enumerate(pieces)}))
+    transformers.CTRLTokenizer(vocabulary, merges).save_pretrained(folder)
+    transformers.CTRLLMHeadModel(config).save_pretrained(folder)
+
+
+def measured(command):
+    """Seconds and GiB."""
+    start, process, peak = time.perf_counter(), psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        time.sleep(0.2)
+    if process.returncode:
+        sys.exit(f"{command} failed")
+    return time.perf_counter() - start, peak / 2**30
+
+
+def main(names):
+    print(
+        "| Run | Steps | Tokens/s | First loss | Whole job, s | Peak GiB |\n| --- | --: | --: | --: | --: | --: |"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        if any(name.startswith("ctrl") for name in names):
+            save_ctrl(Path(folder, "ctrl"))
+        for name in names:
+            script, *words = RUNS[name]
+            words += [f"model={folder}/ctrl"] * name.startswith("ctrl")
+            with tempfile.TemporaryDirectory() as out:
+                seconds, peak = measured(
+                    [sys.executable, ROOT / "jobs" / script, *words, "--out", out]
+                )
+                facts = json.loads(next(Path(out).glob("steps/train-*/result.json")).read_text())
+            rate, loss = facts["tokens"] / facts["train_seconds"], facts["curve"][0]["loss"]
+            print(
+                f"| {name} | {facts['steps']} | {rate:.0f} | {loss:.2f} | {seconds:.0f} | {peak:.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(RUNS))
