@@ -2,12 +2,12 @@
 
     python benchmarks/finetune_tasks.py DATA [TASK...]
 
-Only the columns and the length of training are set. The scores are on the default held-out tenth.
+Only the columns and the length of training are set, and for qa a model that knows the task already.
+The scores are on the default held-out tenth.
 """
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import lexmill
@@ -34,24 +34,15 @@ RUNS = {
 }
 
 data, *names = sys.argv[1:]
-print("| Task | Data | Steps | Held-out scores | Seconds |\n| --- | --- | --: | --- | --: |")
+print("| Task | Data | Steps | Held-out rows | Scores |\n| --- | --- | --: | --: | --- |")
 for name in names or RUNS:
     settings = {"task": name, "train.max_steps": 60} | RUNS[name]
-    source, start = settings["data.train"], time.perf_counter()
     with tempfile.TemporaryDirectory() as out:
-        metrics = lexmill.run(
-            "finetune", settings | {"data.train": Path(data, source)}, out=out
-        ).metrics
-    scores = [
-        f"{key[4:]} {value:.3f}"
-        for key, value in metrics.items()
-        if key.startswith("dev_") and key[4:] not in ("rows", "loss")
-    ]
-    cells = (
-        name,
-        source,
-        settings["train.max_steps"],
-        ", ".join(scores),
-        round(time.perf_counter() - start),
+        source = {"data.train": Path(data, settings["data.train"])}
+        metrics = lexmill.run("finetune", settings | source, out=out).metrics
+    held_out = {key[4:]: value for key, value in metrics.items() if key.startswith("dev_")}
+    cells = [name, settings["data.train"], settings["train.max_steps"], held_out.pop("rows")]
+    cells.append(
+        ", ".join(f"{key} {value:.3f}" for key, value in held_out.items() if key != "loss")
     )
     print(f"| {' | '.join(map(str, cells))} |", flush=True)

@@ -19,13 +19,13 @@ import tokenizers
 import transformers
 
 ROOT = Path(__file__).resolve().parents[1]
-# The paper's preset, with little data around it, two steps of one window, and a few tokens written.
+# The paper's preset, with little data around it, two steps, and a few tokens written.
 CTRL = [
     *("argctrl.py", "preset=paper", "topics=nuclear energy", "documents.min_arguments=3"),
     *("label.nli=cross-encoder/nli-deberta-v3-xsmall", "evaluate.judge=", "evaluate.no_aspects=no"),
     *("evaluate.codes=1", "generate.samples=1", "generate.rounds=1"),
     *("generate.sampling.max_tokens=4", "generate.unguided.max_tokens=4"),
-    *("train.max_steps=2", "train.batch_size=1"),
+    *("train.max_steps=2",),
 ]
 BERT = ["finetune.py", "preset=paper", "train.max_steps=4"]
 RUNS = {
@@ -56,22 +56,23 @@ def save_ctrl(folder):
 
 
 def measured(command):
-    """Seconds and GiB."""
-    start, process, peak = time.perf_counter(), psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    """Seconds, and the peak in GiB with and without mapped files, which the kernel can drop."""
+    start, process = time.perf_counter(), psutil.Popen(command, stdout=subprocess.DEVNULL)
+    peak = own = 0
     while process.poll() is None:
         with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
+            sizes = [one.memory_info() for one in (process, *process.children(recursive=True))]
+            peak = max(peak, sum(size.rss for size in sizes))
+            own = max(own, sum(size.rss - size.shared for size in sizes))
         time.sleep(0.2)
     if process.returncode:
         sys.exit(f"{command} failed")
-    return time.perf_counter() - start, peak / 2**30
+    return time.perf_counter() - start, peak / 2**30, own / 2**30
 
 
 def main(names):
-    print(
-        "| Run | Steps | Tokens/s | First loss | Whole job, s | Peak GiB |\n| --- | --: | --: | --: | --: | --: |"
-    )
+    print("| Run | Steps | Tokens | Training, s | Whole job, s | Peak GiB | Less mapped files |")
+    print("| --- | --: | --: | --: | --: | --: | --: |")
     with tempfile.TemporaryDirectory() as folder:
         if any(name.startswith("ctrl") for name in names):
             save_ctrl(Path(folder, "ctrl"))
@@ -79,13 +80,12 @@ def main(names):
             script, *words = RUNS[name]
             words += [f"model={folder}/ctrl"] * name.startswith("ctrl")
             with tempfile.TemporaryDirectory() as out:
-                seconds, peak = measured(
-                    [sys.executable, ROOT / "jobs" / script, *words, "--out", out]
-                )
+                command = [sys.executable, ROOT / "jobs" / script, *words, "--out", out]
+                figures = measured(command)
                 facts = json.loads(next(Path(out).glob("steps/train-*/result.json")).read_text())
-            rate, loss = facts["tokens"] / facts["train_seconds"], facts["curve"][0]["loss"]
+            cells = [f"{figure:.1f}" for figure in (facts["train_seconds"], *figures)]
             print(
-                f"| {name} | {facts['steps']} | {rate:.0f} | {loss:.2f} | {seconds:.0f} | {peak:.1f} |",
+                f"| {name} | {facts['steps']} | {facts['tokens']} | {' | '.join(cells)} |",
                 flush=True,
             )
 
