@@ -2,8 +2,8 @@
 
     python benchmarks/full_size.py [NAME...]
 
-CTRL has its published architecture and kind of tokenizer, random weights, and merges learnt from the
-bundled sample. Memory is the peak of the resident sizes of the job and all of Ray, summed.
+CTRL has its published architecture and kind of tokenizer, random weights, and merges learnt from
+the bundled sample. Memory is the peak of the summed resident sizes of the job and all of Ray.
 """
 
 import json

@@ -4,6 +4,9 @@
     python benchmarks/training.py --random  # 1.63B CTRL and BERT-large for a GPU: no Ray, no hub
 
 DATA holds ppa/ntrex. `--random --shrink` takes the second form through in seconds on any machine.
+Beside torch, transformers, accelerate and pyarrow, it needs `src` on PYTHONPATH, and msgspec, isal,
+indexed-bzip2, backports.zstd and tensorboardX.
+
 Each contender runs in a process of its own. Its first steps, which may compile, are not timed.
 """
 
@@ -85,7 +88,8 @@ def run_lexmill(case, examples, clock, folder):
 
 
 def run_trainer(name, case, examples, clock, folder):
-    tokens, parts = [], case["parts"]
+    # `parts` suits fp32. In bf16, the Trainer gets passes about as large as Lexmill's.
+    tokens, parts = [], case["parts"] if "defaults" in name else max(case["parts"] // 4, 1)
 
     def collate(rows):
         tokens.append(sum(len(row["input_ids"]) for row in rows))

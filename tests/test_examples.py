@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, needs_data, write
 
-from lexmill.formats.examples import Columns, read_labelled, read_rows
+from lexmill.formats.columns import Columns
+from lexmill.formats.examples import read_labelled, read_rows
 from lexmill.metrics.spans import answer_scores, tagged_spans
 from lexmill.runtime import reading, tables
 from lexmill.runtime.errors import UserError
@@ -17,14 +18,14 @@ from lexmill.runtime.steps import Plan
 
 @pytest.fixture
 def read(tmp_path_factory):
-    def run(kind, name, content=None, *, labelled=True, **columns):
+    def run(kind, name, content=None, *, labelled=True, trained=None, **columns):
         folder = tmp_path_factory.mktemp("read")
         files = [reading.one_file(str(name)) if content is None else write(folder / name, content)]
         plan, arguments = Plan(str(folder / "out")), (kind, files, Columns(**columns))
         table = (
             plan.add("r", read_labelled, *arguments)
             if labelled
-            else plan.add("r", read_rows, *arguments, Columns())
+            else plan.add("r", read_rows, *arguments, trained or Columns())
         )
         plan.run()
         return [
@@ -74,6 +75,22 @@ def test_a_table_as_people_save_it(read, name, content, columns):
         ("classify", "a.jsonl", '{"text":"a","label":"x"}\n{"text":"a","class":"y"}\n', "line 2"),
         ("classify", "a.jsonl", '{"text":"a","label":["x","y"]}\n', "several values"),
         ("regress", "a.csv", "text;label\na;1,250\n", "may mean 1.25 or 1250"),
+        ("regress", "a.csv", "text;label\na;1,5\nb;1.250\n", "may mean 1.25 or 1250"),
+        (
+            "classify",
+            "a.tsv",
+            "id\ttarget\ttext\tstance\n1\tx\ta\tpro\n",
+            "'target', or in 'stance'",
+        ),
+        ("causal_lm", "a.csv", "instruction,input,output\na,b,c\n", "'input', or in 'instruction'"),
+        ("causal_lm", "a.csv", "prompt,other\na,b\n", "no label column"),
+        (
+            "classify",
+            "a.jsonl",
+            '{"text":"a","label":"x"}\n{"text":"a","pair":"b","label":"y"}',
+            "first row lacks",
+        ),
+        ("tag", "a.jsonl", '{"tokens":[],"tags":[]}', "0 words"),
         ("regress", "a.csv", "text,label\na,high\n", "line 2: 'high' is not a number"),
         ("tag", "a.csv", "text,label\na b,O\n", "2 words and 1 tags"),
         ("qa", "a.csv", "context,question,answer\nabc,why,d\n", "'d' is not in its context"),
@@ -83,6 +100,35 @@ def test_a_table_as_people_save_it(read, name, content, columns):
 def test_a_bad_row_is_named(read, kind, name, content, message):
     with pytest.raises(UserError, match=message):
         read(kind, name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "texts"),
+    [
+        (
+            "a.csv",
+            "good,x\nreview,y\nbad,x\n",
+            {"text": "1", "label": "2"},
+            ["good", "review", "bad"],
+        ),
+        ("a.tsv", 'text\tlabel\n"a\tx\nb\ty\n12"\tx\n', {}, ['"a', "b", '12"']),
+        ("a.tsv", 'text\tlabel\n"a\nb"\tx\n', {}, ["a\nb"]),
+        ("a.csv", "text,label\na,x\ntext,label\nb,y\n", {}, ["a", "b"]),
+    ],
+)
+def test_no_row_is_lost_joined_or_made_up(read, name, content, columns, texts):
+    assert [row["text"] for row in read("classify", name, content, **columns)] == texts
+
+
+def test_a_column_number_of_training_is_for_files_without_a_header(read):
+    asked = {"labelled": False, "trained": Columns(text="2")}
+    assert read("classify", "a.csv", "text,date\nhello,2026\n", **asked) == [{"text": "hello"}]
+    assert read("classify", "a.csv", "x,hello\n", **asked) == [{"text": "hello"}]
+
+
+def test_conll_columns_by_number_and_a_hash_as_a_token(read):
+    (row,) = read("tag", "a.conll", "a DT B-NP O\n# # I-NP O\n", label="3")
+    assert (row["words"], row["tags"]) == (["a", "#"], ["B-NP", "I-NP"])
 
 
 def test_decimal_commas(read):
@@ -98,6 +144,10 @@ def test_each_form_of_tags(read):
         "a.txt": "Ada\tB-PER\nsings\tO\n",
         "a.jsonl": '{"tokens": ["Ada", "sings"], "ner_tags": ["B-PER", "O"]}',
         "a.csv": "text,label\nAda sings,B-PER O\n",
+        "a.tsv": "Ada\tB-PER\nsings\tO\n",
+        "json.csv": 'words,tags\n"[""Ada"",""sings""]","[""B-PER"",""O""]"\n',
+        "pandas.csv": "tokens,tags\n\"['Ada', 'sings']\",['B-PER' 'O']\n",
+        "a.conllu": "# text = x\n1-2\tx\t_\t_\t_\n1\tAda\ta\tB-PER\t_\n2\tsings\ts\tO\t_\n",
     }
     for name, content in forms.items():
         assert read("tag", name, content) == [
@@ -135,6 +185,7 @@ def test_nested_translations(read):
 
 
 def test_a_blank_line_to_predict_on_keeps_its_place(read):
+    assert read("classify", "a.csv", 'text\n""\n\nb\n', labelled=False) == [{}, {"text": "b"}]
     assert read("classify", "a.txt", "a\n\nb\n", labelled=False) == [
         {"text": "a"},
         {},
@@ -148,6 +199,7 @@ def test_a_blank_line_to_predict_on_keeps_its_place(read):
     [
         ("qa", "ppa/xquad/xquad.en.json.gz", 1190),
         ("qa", "ppa/xquad/xquad.zh.json.gz", 1190),
+        ("tag", "probing/en_ewt-up-dev.conllu.gz", 2002),
         ("tag", "kalm/wnut17train.conll.gz", 3394),
     ],
 )
@@ -170,6 +222,7 @@ def test_spans_come_back_from_their_tags(parts, bioes):
 
 
 def test_a_stray_inside_tag_opens_a_span():
+    assert tagged_spans(["PER", "PER", "O", "LOC"], bare=True) == [(0, 2, "PER"), (3, 4, "LOC")]
     assert tagged_spans(["I-A", "I-A", "I-B", "O", "NN", "I-B"]) == [
         (0, 2, "A"),
         (2, 3, "B"),

@@ -222,6 +222,44 @@ def test_mistakes_are_named(steady_bert, tmp_path, content, changes, message):
         )
 
 
+def test_test_rows_that_cannot_match_are_refused_before_training(steady_bert, tmp_path):
+    (tmp_path / "test.csv").write_text("text,label\na,1\nb,0\n")
+    data = {"train": SAMPLE / "classify.csv", "test": tmp_path / "test.csv"}
+    with pytest.raises(UserError, match=r"labels that data.train lacks: 1, 0"):
+        lexmill.run("finetune", {"model": steady_bert, "data": data}, out=tmp_path / "run")
+
+
+def test_a_large_mean_survives_bf16_weights(steady_bert, tmp_path):
+    (tmp_path / "in.csv").write_text("text,label\n" + "old,2001\nnew,2005\n" * 4)
+    settings = {
+        "task": "regress",
+        "model": steady_bert,
+        "train.weights": "bf16",
+        "train.epochs": 30,
+    }
+    settings |= {"data.train": tmp_path / "in.csv", "data.held_out": 0}
+    lexmill.run("finetune", QUICK | settings, out=tmp_path / "run")
+    rows = lexmill.load(tmp_path / "run", {"precision": "bf16"})(["old", "new", None])
+    assert [row["label"] for row in rows] == pytest.approx([2001, 2005, None], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("out", "changes", "message"),
+    [
+        ("folder.csv", {}, "is a folder"),
+        ("out.xlsx", {}, "must end in"),
+        ("out.csv", {"max_length": 8}, "too short"),
+        ("out.csv", {"pair_column": "label"}, "single texts"),
+        ("out.csv", {"task": "qa"}, "trained for classify"),
+    ],
+)
+def test_mistakes_in_predicting_are_named(runs, tmp_path, out, changes, message):
+    (tmp_path / "folder.csv").mkdir()
+    with pytest.raises(UserError, match=message):
+        lexmill.predict(runs("classify"), SAMPLE / "classify.csv", tmp_path / out, changes)
+    assert [path.name for path in tmp_path.iterdir()] == ["folder.csv"]
+
+
 def test_defaults_follow_the_task_and_yield_to_the_user():
     recipe = recipes.find("finetune")
     assert "t5" in recipe.settings({"task": "seq2seq"}).model

@@ -89,7 +89,13 @@ def test_the_loss_in_bf16_is_near_that_in_fp32(ctrl):
 @pytest.mark.parametrize("kind", [Classify, Tag, QA, MaskedLM])
 @pytest.mark.parametrize(
     ("model", "packs"),
-    [("bert", True), ("roberta", True), ("distilbert", True), ("deberta-v2", False)],
+    [
+        ("bert", True),
+        ("roberta", True),
+        ("distilbert", True),
+        ("albert", True),
+        ("deberta-v2", False),
+    ],
 )
 def test_packed_padded_and_alone_give_one_loss_and_gradient(make_model, kind, model, packs):
     sizes = {"hidden_dim": 64} if model == "distilbert" else {"intermediate_size": 64}

@@ -9,8 +9,9 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from lexmill.formats import examples, writing
+from lexmill.formats.columns import Columns, Kind
 from lexmill.inference.settings import Prediction
-from lexmill.runtime import cluster, reading, settings, storage, tables
+from lexmill.runtime import cluster, settings, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import claimed, find_inputs
 from lexmill.runtime.steps import Facts, Plan, Step
@@ -18,7 +19,7 @@ from lexmill.runtime.steps import Facts, Plan, Step
 
 @dataclass(frozen=True)
 class Settings(Prediction):
-    task: Literal["auto", examples.Kind] = "auto"
+    task: Literal["auto", Kind] = "auto"
     """`embed` takes vectors from any encoder. Else a model's files say what it is for."""
     text_column: str = ""
     pair_column: str = ""
@@ -35,13 +36,22 @@ def predict(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, An
     out = cluster.durable(out)
     folder, file = posixpath.split(out)
     plan = Plan(f"{folder}/.{file}.parts")  # hidden, and gone once the file is written
-    files = _inputs(inputs, out)
+    files = find_inputs(inputs)
+    if any(storage.lies_in(file.uri, out) for file in files):
+        raise UserError(f"--out {storage.redact(out)} is among the inputs. Name another file.")
+    if storage.is_folder(out):
+        raise UserError(f"--out {storage.redact(out)} is a folder. Name a file.")
 
     from lexmill.inference.steps import predict_rows
-    from lexmill.inference.trained import find_trained
+    from lexmill.inference.trained import TrainedModel, find_trained
 
     model, card = find_trained(name, chosen.task)
-    columns = examples.Columns(chosen.text_column, chosen.pair_column)
+    TrainedModel(model, card, chosen.prediction)  # loads nothing, and refuses unfit settings
+    if storage.lies_in(out, model.location):
+        raise UserError(f"--out {storage.redact(out)} lies in the model's folder. Name another.")
+    if chosen.pair_column and card.paired is False:
+        raise UserError("The model was trained on single texts, so it takes no pair_column.")
+    columns = Columns(chosen.text_column, chosen.pair_column)
     rows = plan.add("rows", examples.read_rows, card.task, files, columns, card.columns)
     table = plan.add("predict", predict_rows, model, card, chosen.prediction, rows)
     problems: Counter[str] = Counter()
@@ -54,13 +64,6 @@ def predict(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, An
         count = tables.count_rows(table)
     storage.remove(plan.out)
     return {"rows": count, "problems": dict(problems)}
-
-
-def _inputs(patterns: Sequence[str], out: str) -> tuple[reading.InputFile, ...]:
-    files = find_inputs(patterns)
-    if any(storage.lies_in(file.uri, out) for file in files):
-        raise UserError(f"--out {storage.redact(out)} is among the inputs. Name another file.")
-    return files
 
 
 def _columns(table: Step) -> pa.Schema:

@@ -20,26 +20,35 @@ class Tagged:
     line: int
 
 
-def read_conll(member: Member, *, tagged: bool = True) -> Iterator[Tagged]:
-    """The sentences of a file. A first column that counts the tokens is passed over."""
-    width, counted = 0, False
+def read_conll(
+    member: Member, token: int = 0, tag: int = 0, *, tagged: bool = True
+) -> Iterator[Tagged]:
+    """The sentences of a file. `token` and `tag` may number their columns, from 1.
+
+    By default the token comes first, or after a count, and the tag last; in CoNLL-U it is UPOS.
+    """
+    width, counted, is_universal = 0, False, member.suffix == "conllu"
     for rows in _sentences(member):
+        if is_universal:  # a line such as 1-2 or 1.1 is no word of its own
+            rows = {n: row[:10] for n, row in rows.items() if row[0].isdecimal()}
         for number, row in rows.items():
-            if tagged and len(row) < 2:
+            if len(row) < max(1 + tagged, token, tag):
                 raise UserError(
                     f"{member.place}, line {number}: expected a token and a tag, "
-                    f"got {row[0][:60]!r}."
+                    f"got {' '.join(row)[:60]!r}."
                 )
             if not width:
                 width, counted = len(row), len(row) > 2 and bool(_FIRST.fullmatch(row[0]))
-            is_quoted = width > 1 and row[-1][-1] == '"'
+            is_quoted = width > 1 and row[-1][-1] == '"' and not is_universal
             if len(row) != width or (counted and not row[0].isdigit()) or is_quoted:
                 raise UserError(
                     f"{member.place}, line {number}: expected {width} plain columns, like the "
                     f"first token's, and got {row}."
                 )
-        tokens, tags = ([row[column] for row in rows.values()] for column in (counted, -1))
-        yield Tagged(tokens, tags, min(rows))
+        columns = (token or 1 + counted, tag or (min(4, width) if is_universal else width))
+        tokens, tags = ([row[column - 1] for row in rows.values()] for column in columns)
+        if rows:
+            yield Tagged(tokens, tags, min(rows))
 
 
 def _sentences(member: Member) -> Iterator[dict[int, list[str]]]:
@@ -52,7 +61,8 @@ def _sentences(member: Member) -> Iterator[dict[int, list[str]]]:
 
 
 def _is_remark(line: str) -> bool:
-    return line.startswith("-DOCSTART-") or (line.startswith("# ") and len(line.split()) > 2)
+    """`# # I-NP` is the token `#` with its part of speech."""
+    return line.startswith("-DOCSTART-") or bool(re.match(r"# (?!# )\s*\S+\s+\S", line))
 
 
 def _cells(line: str) -> list[str]:

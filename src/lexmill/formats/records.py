@@ -66,19 +66,21 @@ class Record:
 
 
 class Numbers:
-    """Reads a column's numbers. `1,250` is refused, unless earlier ones show a decimal comma."""
+    """Reads a column's numbers. `1,250` is refused unless earlier ones show a decimal comma.
 
-    _has_decimal_comma = False
+    If they do, `1.250` is.
+    """
+
+    _thousands = ","
 
     def read(self, record: Record, key: str) -> float:
         text, value = record.text(key), record.number(key)
-        if not re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}", text):
-            self._has_decimal_comma |= "," in text
-        elif not self._has_decimal_comma:
+        if re.fullmatch(rf"\D?[1-9]\d{{0,2}}[{self._thousands}]\d{{3}}", text):
             raise record.error(
                 f"{text} may mean {value} or {value * 1000:.0f}. Save the numbers with a decimal "
                 "point and no separator of thousands."
             )
+        self._thousands = "." if "," in text else self._thousands
         return value
 
 
@@ -222,11 +224,15 @@ def _delimited(
 ) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_CHARS)
     skipped, separator, names = _find_header(sample, header)
+    earlier = csv.reader(sample[: max(skipped - 1, 0)], delimiter=separator or ",")
+    if numbered and any(len(cells) == len(names) > 1 and all(cells) for cells in earlier):
+        skipped, names = 0, []  # a row like those above it, whose text is a column's name
     named = _column_keys(tuple(names))
     if not names:
         if not numbered:
+            wanted = " or ".join(map(repr, list(header)[:8]))
             raise NoHeaderError(
-                f"{place} has no header with a column named {' or '.join(map(repr, header))}. "
+                f"{place} has no header with a column named {wanted}. "
                 f"It starts: {sample[0].strip()[:80]!r}"
             )
         separator = max(_SEPARATORS, key=lambda s: _regularity(sample, s, numbered))
@@ -237,7 +243,10 @@ def _delimited(
     line = skipped + 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)) and (keys := named or map(str, itertools.count(1))):
+            # `""` is an empty value in a lone column. Joined files repeat their header.
+            is_row = any(map(str.strip, cells)) or (cells == [""] and len(names) == 1)
+            if is_row and not (len(names) > 1 and [cell.strip() for cell in cells] == names):
+                keys = named or map(str, itertools.count(1))
                 too_many = names and any(map(str.strip, cells[len(names) :]))
                 problem = "more cells than the header has" if too_many else ""
                 yield Record(place, line, dict(zip(keys, cells, strict=False)), problem, names)
@@ -277,9 +286,11 @@ def _quoting(sample: Iterable[str], separator: str) -> Any:
         return csv.QUOTE_MINIMAL
     lines = list(sample)
     try:
-        for _ in csv.reader(lines, delimiter=separator, strict=True):
-            pass
+        rows = sum(1 for _ in csv.reader(lines, delimiter=separator, strict=True))
     except csv.Error as error:
         sample_ends_in_cell = "end of data" in str(error) and len(lines) > _SAMPLE_LINES - 100
         return csv.QUOTE_MINIMAL if sample_ends_in_cell else csv.QUOTE_NONE
-    return csv.QUOTE_MINIMAL
+    # Two stray quotes far apart would join lines that are each a whole row.
+    widths = {len(line.strip().split("\t")) for line in lines if line.strip()}
+    is_joined = rows < len(lines) - 1 and len(widths) == 1 and widths != {1}
+    return csv.QUOTE_NONE if is_joined else csv.QUOTE_MINIMAL

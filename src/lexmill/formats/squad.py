@@ -38,16 +38,20 @@ def flattened(records: Iterable[Record]) -> Iterator[Record]:
 
 def answers(record: Record, key: str, context: str) -> Row:
     """The accepted answers, and where the first lies: at its stated start, or nearest to that."""
-    given: Any = record.get(key) or []
+    given: Any = [] if record.get(key) is None else record.get(key)
     start = record.get("answer_start", "start")
     if isinstance(given, dict):  # as the `datasets` library holds them
-        given, start = given.get("text") or [], next(iter(given.get("answer_start") or []), None)
+        given, start = given.get("text", []), given.get("answer_start")
+        start = next(iter(start), None) if isinstance(start, list) else start
     given = given if isinstance(given, list) else [given]
     if given and isinstance(given[0], dict):
-        given, start = [one.get("text", "") for one in given], given[0].get("answer_start")
+        given, start = (
+            [one.get("text", "") for one in given if isinstance(one, dict)],
+            given[0].get("answer_start"),
+        )
     if not (texts := [text for one in given if (text := str(one).strip())]):
         return {"answers": []}
-    near = int(start) if str(start).isdigit() else 0
+    near = int(start) if str(start).isdecimal() else 0
     places = {context.find(texts[0], near), context.rfind(texts[0], 0, near + len(texts[0]))} - {-1}
     if not places:
         raise record.error(f"the answer {texts[0][:60]!r} is not in its context.")

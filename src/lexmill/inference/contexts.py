@@ -73,10 +73,10 @@ class EncodedContext:
         self._network, self._mask = network, inputs["attention_mask"]
         self._states = network.get_encoder()(**inputs).last_hidden_state
         self._cache: Any = None
-        start = network.config.decoder_start_token_id
-        self.advance(
-            [*range(len(prompts))], torch.tensor([start] * len(prompts), device=network.device)
-        )
+        settings, rows = network.generation_config, [*range(len(prompts))]
+        for token in (settings.decoder_start_token_id, settings.forced_bos_token_id):
+            if token is not None:
+                self.advance(rows, torch.tensor([token] * len(rows), device=network.device))
 
     def advance(self, live: list[int], tokens: Tensor) -> None:
         if len(live) < len(self._mask):

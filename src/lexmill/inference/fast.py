@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -88,6 +89,6 @@ def _product(weight: tuple[Tensor, ...], smoothing: Tensor, bias: Tensor, states
     states = states * smoothing
     scales = states.abs().amax(-1, keepdim=True).clamp_(min=1e-12) / _STEPS
     integers = states.div_(scales).add_(_STEPS + 1.5).byte()
-    plain = (None, 1.0, 0, torch.float32, "none", [], "")  # no bias, rescaling or activation
+    plain: Any = (None, 1.0, 0, torch.float32, "none", [], "")  # no bias, rescaling or activation
     output = torch.ops.onednn.qlinear_pointwise(integers, 1.0, _STEPS + 1, *weight, *plain)
     return torch.addcmul(bias, output, scales, out=output)

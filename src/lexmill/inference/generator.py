@@ -109,13 +109,19 @@ class Generator(Loaded):
         return [text.strip(" ")[1:] for text in texts]
 
     def _matching(self, pattern: str) -> torch.Tensor:
-        """The tokens that a pattern is found in. The end token counts as a line end."""
+        """The tokens that a pattern is found in. An end token counts as a line end."""
         if pattern not in self._masks:
-            end, size = self.task.tokenizer.eos_token_id, self._size
-            pieces = ("\n" if n == end else piece for n, piece in enumerate(self._pieces[:size]))
+            known = enumerate(self._pieces[: self._size])
+            pieces = ("\n" if n in self._ends else piece for n, piece in known)
             found = [n for n, piece in enumerate(pieces) if re.search(pattern, piece)]
             self._masks[pattern] = torch.tensor(found, dtype=torch.long, device=self.network.device)
         return self._masks[pattern]
+
+    @cached_property
+    def _ends(self) -> set[int]:
+        """None for CTRL, and several for some chat models."""
+        named = [self.task.tokenizer.eos_token_id, self.network.generation_config.eos_token_id]
+        return {int(end) for ends in named if ends is not None for end in np.ravel(ends)}
 
     @property
     def _size(self) -> int:
@@ -127,7 +133,7 @@ class Generator(Loaded):
         tokenizer = self.task.tokenizer
         never = {*range(len(tokenizer), self._size)}
         if isinstance(self.task, CausalLM):
-            never |= set(tokenizer.all_special_ids) - {tokenizer.eos_token_id}
+            never |= set(tokenizer.all_special_ids) - self._ends
         never.update(self._matching(self._banned).tolist() if self._banned else ())
         return torch.tensor(sorted(never), dtype=torch.long, device=self.network.device)
 
@@ -142,15 +148,14 @@ class Generator(Loaded):
             rooms = [min(decoding.max_tokens, limit - len(prompt)) for prompt in prompts]
         else:
             context = EncodedContext(self.network, prompts)
-            rooms = [min(decoding.max_tokens, limit - 1)] * len(rows)
-        end = self.task.tokenizer.eos_token_id
+            rooms = [min(decoding.max_tokens, limit - 2)] * len(rows)
         while True:
             logits = context.logits.float()
             chosen = _choose(self._steer(logits.clone(), rows, rooms, decoding), rows, decoding)
             scores = logits.log_softmax(1).gather(1, chosen[:, None])[:, 0]
             for row, token, score in zip(rows, chosen.tolist(), scores.tolist(), strict=True):
                 row.log_probability += score
-                row.ended = token == end
+                row.ended = token in self._ends
                 if not row.ended:
                     row.take(token)
             live = [index for index, row in enumerate(rows) if not row.ended and rooms[index] > 1]

@@ -8,6 +8,8 @@ import msgspec
 from lexmill.inference.decoding import Decoding
 from lexmill.runtime.settings import Count, Precision
 
+LEAST_WINDOW = 32
+
 
 @dataclass(frozen=True)
 class Prediction(Decoding):

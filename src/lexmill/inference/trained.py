@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from lexmill.formats.examples import Columns, Kind, prepared
+from lexmill.formats.columns import Columns, Kind
+from lexmill.formats.examples import prepared
 from lexmill.inference.decoding import Decoding
 from lexmill.inference.fast import FastPredictor
 from lexmill.inference.generator import Generator, Request
 from lexmill.inference.predictor import Predictor
-from lexmill.inference.settings import Prediction
+from lexmill.inference.settings import LEAST_WINDOW, Prediction
 from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -86,26 +87,30 @@ class TrainedModel:
     """Gives one result for each row, in order. A row that it cannot take gets a `problem`."""
 
     def __init__(self, model: Model, card: Card, settings: Prediction) -> None:
+        if 0 < settings.max_length < LEAST_WINDOW:
+            raise UserError(
+                f"max_length={settings.max_length} is too short: {LEAST_WINDOW} is the least."
+            )
         self.card, self._settings = card, settings
         self.task = task = _task(model, card, settings.max_length or card.max_length)
         if settings.fast and card.task not in ("classify", "tag"):
             raise UserError(f"fast=yes is for classify and tag, and this model is for {card.task}.")
+        # 16 bits would round a number such as 2,003 to 2,000.
+        precision = "fp32" if card.task == "regress" else settings.precision
         self._predict: Callable[[Sequence[Row]], list[Array]]
         if isinstance(task, PredictingTask):
-            self._predict = (
-                FastPredictor(task) if settings.fast else Predictor(task, settings.precision)
-            )
+            self._predict = FastPredictor(task) if settings.fast else Predictor(task, precision)
             results = task.results
         else:
             assert isinstance(task, CausalLM | Seq2Seq)
-            self._generator, results = Generator(task, settings.precision), _WRITTEN
+            self._generator, results = Generator(task, precision), _WRITTEN
         self.schema = pa.schema([*results, ("problem", pa.string())])
 
     def __call__(self, items: Sequence[str | Mapping[str, Any]]) -> list[Row]:
         """Takes texts, or rows with `text`, and `pair` for a second text or a question."""
         if isinstance(items, str):
             raise UserError("Give a list of texts, and not one text.")
-        given = ({"text": item} if isinstance(item, str) else dict(item) for item in items)
+        given = (dict(item) if isinstance(item, Mapping) else {"text": item} for item in items)
         rows = [prepared(self.card.task, row, self.card.paired) for row in given]
         problems = [row.get("problem") or self._problem(row) for row in rows]
         found = iter(self._results([r for r, p in zip(rows, problems, strict=True) if not p]))

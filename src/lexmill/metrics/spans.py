@@ -13,12 +13,17 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ANSWER_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff]+")
 
 
-def tagged_spans(tags: Sequence[str]) -> list[Span]:
-    """Reads IO, BIO, BIOES and BILOU as conlleval does: a stray `I` opens a span."""
+def tagged_spans(tags: Sequence[str], *, bare: bool = False) -> list[Span]:
+    """Reads IO, BIO, BIOES and BILOU as conlleval does: a stray `I` opens a span.
+
+    With `bare`, any other tag but `O` is read as if `I-` stood before it.
+    """
     spans: list[Span] = []
     is_open = False
     for at, tag in enumerate(tags):
-        if not (match := _TAG.fullmatch(tag)):
+        if not (
+            match := _TAG.fullmatch(tag) or (bare and tag != "O" and _TAG.fullmatch(f"I-{tag}"))
+        ):
             is_open = False
             continue
         mark, label = match[1], match[2] or ""

@@ -32,7 +32,12 @@ class Model:
     def positions(self) -> int:
         """The most tokens that it can take, or 0 if it has no limit."""
         config = self.config()
-        return int(config.get("max_position_embeddings") or config.get("n_positions") or 0)
+        count = int(config.get("max_position_embeddings") or config.get("n_positions") or 0)
+        # These number their positions from the one after the padding token's id.
+        is_offset = re.search(
+            "roberta|camembert|mpnet|longformer|luke", config.get("model_type", "")
+        )
+        return count - 2 if count and is_offset else count
 
     @contextmanager
     def local(self) -> Iterator[str]:

@@ -93,6 +93,11 @@ def exists(uri: str) -> bool:
     return bool(filesystem.exists(path))
 
 
+def is_folder(uri: str) -> bool:
+    filesystem, path = locate(uri)
+    return bool(filesystem.isdir(path))
+
+
 def names_in(folder: str) -> list[str]:
     """The names of a folder's entries; none if it does not exist."""
     filesystem, path = locate(folder)

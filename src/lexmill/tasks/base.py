@@ -74,7 +74,9 @@ class Task(ABC):
 
     def pretrained(self, auto_class: Any, dtype: torch.dtype, **options: Any) -> Network:
         transformers.logging.disable_progress_bar()
-        network = _load(auto_class.from_pretrained, self.model, dtype=dtype, **options)
+        # By default transformers would fetch kernels from the hub, and swap them in at any time.
+        options |= {"dtype": dtype, "use_kernels": False}
+        network = _load(auto_class.from_pretrained, self.model, **options)
         kernels.speed_up(network)
         network.packs = packing.enable(network)
         return network

@@ -108,7 +108,7 @@ class Regress(Classify):
         return {"loss": functional.mse_loss(scores, wanted, reduction="sum")}
 
     def finish(self, network: Network) -> None:
-        _rescale(network, self.spread, self.mean)
+        _rescale(network.float(), self.spread, self.mean)  # bf16 would round the mean off
         network.config.problem_type = "regression"
 
     def result(self, row: Row, output: Array) -> Row:

@@ -17,7 +17,7 @@ def speed_up(network: Any) -> None:
         if type(module) is transformers.activations.NewGELUActivation:
             network.set_submodule(name, nn.GELU("tanh"))  # one kernel in place of eight
         elif type(module) is nn.Dropout and on_cpu and 0 < module.p < 1:
-            module.forward = partial(_dropout, module)
+            module.forward = partial(_dropout, module)  # type: ignore[method-assign]
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -17,6 +17,8 @@ from torch import Tensor, nn
 # Attention pads again, but only examples of like length together.
 BUCKET_RATIO = 0.7
 _NAME = "packed"
+# Their layers share no weights, and list the query, the key and the value first.
+_LIKE_BERT = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,12 @@ def enable(network: Any) -> bool:
 
 
 def skip_unread_tokens(network: Any) -> None:
-    """For a head that reads each example's first token alone, if a trial shows that it does.
+    """For a head that reads each example's first token alone.
 
     The last layer then needs nothing of the other tokens but their keys and values.
     """
+    if network.config.model_type not in _LIKE_BERT:
+        return
     last = layer_stacks(network.base_model)[0][-1]
     linears = [module for module in last.modules() if isinstance(module, nn.Linear)]
     current: Any = None
@@ -113,7 +117,7 @@ def skip_unread_tokens(network: Any) -> None:
         return whole.index_copy_(1, current.starts[:-1].long(), output)
 
     hooks = [last.register_forward_pre_hook(note, with_kwargs=True)]
-    for linear in linears[:1] + linears[3:]:  # the query comes first, and then the key and value
+    for linear in linears[:1] + linears[3:]:
         hooks += [linear.register_forward_pre_hook(take), linear.register_forward_hook(put_back)]
     for hook in () if _changes_nothing(network) else hooks:
         hook.remove()
@@ -122,10 +126,10 @@ def skip_unread_tokens(network: Any) -> None:
 @torch.no_grad()
 def _changes_nothing(network: Any) -> bool:
     lengths = [2, 5, 4]
-    inputs = {
-        "input_ids": torch.arange(5, 20).view(3, 5),
-        "attention_mask": (torch.arange(5) < torch.tensor(lengths)[:, None]).long(),
-    }
+    real = torch.arange(5) < torch.tensor(lengths)[:, None]
+    padding = getattr(network.config, "pad_token_id", None) or 0
+    ids = torch.arange(5, 20).view(3, 5).masked_fill(~real, padding)
+    inputs = {"input_ids": ids, "attention_mask": real.long()}
     try:
         padded = network(**inputs, use_cache=False)[0][:, :2]
         packed = network(**inputs, use_cache=False, packing=Packing.of(lengths))[0][:, :2]
@@ -171,8 +175,7 @@ def _attention(
     if packing is None:
         return _sdpa(module, query, key, value, attention_mask, **options), None
     flat = [states[0].transpose(0, 1) for states in (query, key, value)]
-    is_plain = attention_mask is None and not options.get("dropout") and query.shape == key.shape
-    if is_plain and value.is_cuda and value.dtype != torch.float32:
+    if attention_mask is None and not options.get("dropout") and _can_flash(query, value):
         return _flash(module, flat, packing, options.get("scaling"))[None], None
     return _in_buckets(module, flat, attention_mask, packing, options)[None], None
 
@@ -182,10 +185,19 @@ def _sdpa(*args: Any, **options: Any) -> Tensor:
     return output
 
 
+def _can_flash(query: Tensor, value: Tensor) -> bool:
+    """The kernel takes 16 bits, heads of certain sizes, and an Ampere GPU or a later one."""
+    size = query.shape[-1]
+    fits = size == value.shape[-1] <= 256 and size % 8 == 0 and value.dtype != torch.float32
+    return fits and value.is_cuda and torch.cuda.get_device_capability()[0] >= 8
+
+
 def _flash(module: Any, flat: list[Tensor], packing: Packing, scale: float | None) -> Tensor:
     from torch.nn.attention.varlen import varlen_attn
 
     query, key, value = (states.to(flat[2].dtype) for states in flat)
+    if (shared := query.shape[1] // key.shape[1]) > 1:
+        key, value = key.repeat_interleave(shared, 1), value.repeat_interleave(shared, 1)
     starts, width, window = packing.starts, packing.shape[1], (-1, 0 if module.is_causal else -1)
     output: Any = varlen_attn(
         query, key, value, starts, starts, width, width, scale=scale, window_size=window

@@ -7,9 +7,10 @@ import pyarrow as pa
 import torch
 import transformers
 
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
 from lexmill.tasks import vocabulary
-from lexmill.tasks.base import IDS, IGNORED, Batch, Losses, Network, TrainableTask
+from lexmill.tasks.base import IDS, Batch, Losses, Network, TrainableTask
 from lexmill.tasks.batching import is_longer, model_inputs, pad
 
 
@@ -20,6 +21,11 @@ class Seq2Seq(TrainableTask):
 
     def build(self, dtype: torch.dtype) -> Network:
         network = self.pretrained(transformers.AutoModelForSeq2SeqLM, dtype)
+        if network.generation_config.decoder_start_token_id is None:
+            raise UserError(
+                f"{self.model.location} does not say which token its decoder starts with. Add "
+                "decoder_start_token_id to its generation_config.json."
+            )
         network.has_plain_head = vocabulary.has_plain_head(network)
         return network
 
@@ -41,7 +47,8 @@ class Seq2Seq(TrainableTask):
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         targets = [example["second_ids"] for example in examples]
-        shifted = network.prepare_decoder_input_ids_from_labels(pad(targets, IGNORED))
+        start = network.generation_config.decoder_start_token_id
+        shifted = pad([[start, *target[:-1]] for target in targets], start)
         inputs = model_inputs(network, examples) | {"decoder_input_ids": shifted}
         return vocabulary.token_batch(inputs, targets)
 

@@ -94,6 +94,7 @@ class Tag(TrainableTask, PredictingTask):
         for word in row["words"]:
             starts.append(text.index(word, ends[-1]))
             ends.append(starts[-1] + len(word))
-        places = [(starts[first], ends[end], label) for first, end, label in tagged_spans(tags)]
+        found = tagged_spans(tags, bare="O" in self.labels)
+        places = [(starts[first], ends[end], label) for first, end, label in found]
         spans = [{"start": a, "end": b, "label": kind, "text": text[a:b]} for a, b, kind in places]
         return {"words": row["words"], "tags": tags, "spans": spans}

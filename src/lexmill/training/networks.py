@@ -30,6 +30,8 @@ def build(task: TrainableTask, settings: Training) -> Network:
             parameters[name].requires_grad = False
     if not any(parameter.requires_grad for parameter in parameters.values()):
         raise UserError(f"train.freeze={','.join(settings.freeze)} leaves nothing to train.")
+    if settings.compile:  # each mix of shapes and modes is a variant, and the default allows 8
+        torch._dynamo.config.recompile_limit = 64
     for layer in (layer for stack in layer_stacks(network.base_model) for layer in stack):
         if settings.compile:  # the layers are alike, so they share one compilation
             layer.forward = torch.compile(layer.forward, dynamic=True)
@@ -86,6 +88,9 @@ def _add_adapters(network: Network, rank: int) -> None:
     head = set(network.parameters()) - set(network.base_model.parameters())
     config = peft.LoraConfig(r=rank, lora_alpha=LORA_ALPHA, target_modules=targets)
     with warnings.catch_warnings(action="ignore"):  # that GPT-2 stores its matrices transposed
-        network.merge_adapters = peft.LoraModel(network, config, "default").merge_and_unload
+        try:
+            network.merge_adapters = peft.LoraModel(network, config, "default").merge_and_unload
+        except ValueError as error:
+            raise UserError(f"train.lora does not suit this model: {error}") from None
     for parameter in head if network.get_output_embeddings() is None else ():
         parameter.requires_grad = True

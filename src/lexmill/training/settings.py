@@ -71,6 +71,8 @@ class Training:
     def check(self) -> None:
         if self.weights == "bf16" and (self.offload or self.precision == "fp16"):
             raise UserError("train.weights=bf16 goes with neither train.offload nor fp16.")
+        if self.compile and self.zero == 3:
+            raise UserError("train.compile cannot trace ZeRO 3's hooks. Take train.zero=2.")
         if self.freeze_epochs and not self.freeze:
             raise UserError("train.freeze_epochs needs train.freeze, the parameters to hold still.")
 

@@ -62,7 +62,7 @@ def fit(
 ) -> Facts:
     if not tables.count_rows(examples):
         causes = "".join(f" {n:,} rows: {why}." for why, n in examples.facts()["rejected"].items())
-        raise UserError(f"There is nothing to train {here.name} on.{causes}")
+        raise UserError(f"The step {here.name!r} has nothing to train on.{causes}")
     dev_shards = tables.shard_uris(dev) if dev else []
     job = Job(task, settings, seed, here.folder, tables.shard_uris(examples), dev_shards)
     if not storage.exists(job.result):

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from lexmill.formats.examples import SCHEMA, Kind
+from lexmill.formats.columns import Kind
+from lexmill.formats.examples import SCHEMA
 from lexmill.runtime import shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
@@ -20,15 +21,33 @@ MAX_HELD_OUT = 2000
 @step(version=1)
 def describe(here: Step, kind: Kind, train: Step, dev: Sequence[Step]) -> Facts:
     """What the model's head must be. Test rows have no say."""
-    facts: Facts = {"paired": _always(train, dev, "pair")}
-    sources = [train, *dev]
+    facts: Facts = {"paired": _always("pair", train)}
     if kind in ("classify", "tag"):
-        facts |= _labels(kind, sources)
-    elif kind == "regress" or (kind == "embed" and _always(train, dev, "label")):
+        facts |= _labels(kind, _count_labels(kind, train, *dev))
+    elif kind == "regress" or (kind == "embed" and _always("label", train)):
         facts |= _moments(train)
     elif kind == "qa":
-        facts["abstains"] = any(not row["answers"] for row in tables.read_rows(train, ["answers"]))
+        blank = sum(not row["answers"] for row in tables.read_rows(train, ["answers"]))
+        if blank:
+            log.info("  %s questions have no answer, so the model learns to abstain", f"{blank:,}")
+        facts["abstains"] = blank > 0
     return facts
+
+
+@step(version=1)
+def compare(here: Step, kind: Kind, train: Step, other: Step, side: str) -> Facts:
+    """Refuses dev or test rows that the model could not be scored on."""
+    for column in ("pair", "label"):
+        _always(column, train, other)
+    if kind in ("classify", "tag"):
+        known, theirs = set(map(_label_key, _count_labels(kind, train))), _count_labels(kind, other)
+        unseen = [label for label in theirs if _label_key(label) not in known]
+        note = f"data.{side} has labels that data.train lacks: {', '.join(unseen)[:200]}."
+        if len(unseen) == len(theirs):
+            raise UserError(f"{note} Spell them alike.")
+        if unseen:
+            log.info("  %s", note)
+    return {}
 
 
 @step(version=1)
@@ -58,16 +77,14 @@ def _label_key(label: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold() if len(label) > 1 else label)
 
 
-def _always(train: Step, dev: Sequence[Step], column: str) -> bool:
-    found = {
-        row[column] is not None for t in (train, *dev) for row in tables.read_rows(t, [column])
-    }
+def _always(column: str, *sources: Step) -> bool:
+    found = {row[column] is not None for t in sources for row in tables.read_rows(t, [column])}
     if len(found) > 1:
         raise UserError(f"Some of the files have a {column} column, and others have none.")
     return found.pop()
 
 
-def _labels(kind: Kind, sources: Sequence[Step]) -> Facts:
+def _count_labels(kind: Kind, *sources: Step) -> Counter[str]:
     counts: Counter[str] = Counter()
     for row in (row for table in sources for row in tables.read_rows(table, ["label", "tags"])):
         counts.update(row["tags"] if kind == "tag" else [row["label"]])
@@ -76,13 +93,17 @@ def _labels(kind: Kind, sources: Sequence[Step]) -> Facts:
                 f"There are over {MAX_LABELS:,} different labels. Check data.label_column; for "
                 "numbers use task=regress, and for texts task=seq2seq."
             )
+    return counts
+
+
+def _labels(kind: Kind, counts: Counter[str]) -> Facts:
+    shown = ", ".join(f"{label[:30]} ({count:,})" for label, count in counts.most_common(20))
+    log.info("  labels: %s%s", shown, f", and {len(counts) - 20:,} more" * (len(counts) > 20))
     usual: dict[str, str] = {}
     for label, _ in counts.most_common():
-        if (
-            usual.setdefault(key := _label_key(label) if kind == "classify" else label, label)
-            != label
-        ):
-            log.info("  the label %r is taken for %r", label, usual[key])
+        first = usual.setdefault(_label_key(label) if kind == "classify" else label, label)
+        if first != label:
+            log.info("  the label %r is taken for %r", label, first)
     if len(usual) < 2:
         raise UserError(
             f"Every row has the label {next(iter(counts))!r}: there is nothing to learn."

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib import resources
 
 from lexmill.formats import examples
-from lexmill.formats.examples import Columns, Kind
+from lexmill.formats.columns import Columns, Kind
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows
 from lexmill.inference.trained import Card
@@ -48,6 +48,8 @@ def plan_finetune(settings: Settings, plan: Plan) -> Callable[[], Results]:
         for side, own in inputs.items()
         if own
     }
+    for side in sorted(read.keys() - {"train"}):
+        plan.add(f"check-{side}", data.compare, kind, read["train"], read[side], side)
     about = plan.add(
         "describe", data.describe, kind, read["train"], [read["dev"]] if given.dev else []
     )

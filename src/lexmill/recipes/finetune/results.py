@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from lexmill.formats.examples import Kind
+from lexmill.formats.columns import Kind
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Figures, Funnel, Table
 from lexmill.running import Results

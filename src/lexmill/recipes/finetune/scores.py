@@ -9,7 +9,7 @@ import numpy as np
 import sacrebleu
 import scipy.stats
 
-from lexmill.formats.examples import Kind
+from lexmill.formats.columns import Kind
 from lexmill.inference.predictor import Predictor
 from lexmill.metrics.labels import f1_by_label
 from lexmill.metrics.spans import answer_scores, tagged_spans
@@ -32,6 +32,8 @@ def score_results(here: Step, kind: Kind, rows: Step, results: Step) -> Facts:
     samples = [[_asked(row), _answer(kind, row), _answer(kind, result)] for row, result in shown]
     facts = _SCORERS[kind](pairs)
     facts["metrics"] = {name: v for name, v in facts["metrics"].items() if math.isfinite(v)}
+    if refused := sum(bool(result["problem"]) for _, result in pairs):
+        facts["metrics"]["rows_refused"] = refused
     return facts | {"samples": samples}
 
 
@@ -44,7 +46,7 @@ def score_vectors(here: Step, task: Embed, rows: Step) -> Facts:
         table = embed.matrix([row["text"] for row in chunk]) @ embed.matrix(list(pairs)).T
         for row, own in zip(chunk, table, strict=True):
             cosines.append(cosine := float(own[pairs[row["pair"]]]))
-            ranks.append(1 + int((own > cosine).sum()))
+            ranks.append(int((own >= cosine - 1e-6).sum()))  # a tie is no win
             labels += [float(row["label"])] if row["label"] else []
     ranking = {"recall_at_1": fmean(r == 1 for r in ranks), "mrr": fmean(1 / r for r in ranks)}
     return {"metrics": _correlations(labels, cosines) if labels else ranking}
@@ -67,11 +69,13 @@ def _numbers(pairs: Pairs) -> Facts:
 
 
 def _tags(pairs: Pairs) -> Facts:
+    bare = any("O" in row["tags"] for row, _ in pairs)
+
     def spans(side: int) -> Iterator[tuple[int, int, int, str]]:
         return (
             (n, *span)
             for n, pair in enumerate(pairs)
-            for span in tagged_spans(pair[side]["tags"] or [])
+            for span in tagged_spans(pair[side]["tags"] or [], bare=bare)
         )
 
     gold, found = set(spans(0)), set(spans(1))

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from lexmill.formats.examples import Kind
+from lexmill.formats.columns import Kind
+from lexmill.inference.settings import LEAST_WINDOW
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Share, override
 from lexmill.training.settings import Training
@@ -30,7 +31,7 @@ class Data:
 class Settings:
     task: Kind = "classify"
     model: str = ""
-    max_length: Annotated[int, msgspec.Meta(ge=32)] = 512
+    max_length: Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)] = 512
     """The tokens in a window of a long text, if the model takes so many."""
     seed: Count = 0
     ray: RayUse = "auto"
