@@ -35,9 +35,10 @@ from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.classify import Classify, Regress
 from lexmill.training import batches, checkpoints, engines
 from lexmill.training.history import History
-from lexmill.training.loop import Job, Stopped, train
+from lexmill.training.loop import Job, train
 from lexmill.training.settings import Training
 from lexmill.training.steps import plan_training
+from lexmill.training.stopping import Stopped
 
 
 @given(st.lists(st.integers(1, 25), min_size=1, max_size=5), st.integers(1, 9))

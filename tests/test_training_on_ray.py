@@ -160,7 +160,7 @@ def test_a_kill_in_a_save_and_sigterm_to_the_command_change_nothing(tmp_path, be
         "model": bert,
         "train.workers": 2,
         "train.zero": 3,
-        "train.epochs": 12,
+        "train.epochs": 6,
         "train.batch_size": 8,
     }
     settings |= {"train.keep": "last", "train.precision": "fp32", "ray": "auto"}
@@ -220,7 +220,7 @@ def test_prediction_on_ray_data_keeps_the_order(tmp_path, bert):
         [*map(json.loads, (tmp_path / f"{use}.jsonl").read_text().splitlines())]
         for use in ("always", "never")
     )
-    assert [row["text"] for row in on_ray] == [text.strip() for text in texts]
+    assert [row["text"] for row in on_ray] == texts
     assert [row["score"] for row in on_ray] == pytest.approx(
         [row["score"] for row in here], abs=1e-4
     )

@@ -39,6 +39,7 @@ _LOOPBACK_ONLY = {
 class _Session:
     use: RayUse
     connected: bool = False
+    embedded: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)
 
 
@@ -65,10 +66,17 @@ def wanted(*, large: bool) -> bool:
     if is_ruled_out():
         return False
     current = _sessions[-1]
-    if not current.connected and (large or current.use == "always" or _has_cluster()):
+    if not (large or current.use == "always" or (_has_cluster() and not current.embedded)):
+        return False
+    if not current.connected:
+        current.embedded = not _has_cluster()
         _connect(current.cleanup)
         current.connected = True
-    return current.connected
+    return True
+
+
+def is_embedded() -> bool:
+    return any(session.embedded for session in _sessions)
 
 
 def before_leaving(action: Callable[[], object]) -> None:
@@ -253,6 +261,7 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     own["RAY_idle_worker_killing_time_threshold_ms"] = "30000"
     # Workers that start ahead of time lack our environment, and so would never be used.
     own |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+    own["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
     cleanup.enter_context(_environment(node_environment(loopback_only=True) | own))
 
     import ray

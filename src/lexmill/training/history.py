@@ -9,6 +9,14 @@ from lexmill.runtime.steps import Facts
 RISE, RISEN_STEPS = 10, 20
 
 
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    steps: int
+    loss: float
+    tokens_per_second: float
+
+
 @dataclass
 class History:
     """A checkpoint's `state.json`."""

@@ -18,9 +18,10 @@ from lexmill.tasks.batching import size_of
 from lexmill.training import checkpoints, networks, tensorboard
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine, make_engine
-from lexmill.training.history import History
+from lexmill.training.history import History, Progress
 from lexmill.training.passes import Stepper, seed_torch
 from lexmill.training.settings import Training
+from lexmill.training.stopping import Stopped
 
 CURVE_POINTS = 400
 RESCALE_STEPS = 1000
@@ -49,18 +50,6 @@ class Job:
     def network(self) -> Network:
         seed_torch(self.seed)
         return networks.build(self.task, self.settings)
-
-
-@dataclass(frozen=True)
-class Progress:
-    step: int
-    steps: int
-    loss: float
-    tokens_per_second: float
-
-
-class Stopped(Exception):
-    """Training was asked to stop, and has saved a checkpoint."""
 
 
 Report = Callable[[Progress], object]

@@ -1,30 +1,39 @@
-"""Runs the training loop on Ray Train's workers, and brings its progress back to the driver."""
+"""Starts the training loop on Ray Train's workers, and brings its progress back to the driver.
 
-import os
-import socket
+Ray's helper processes import this module, so it does not import torch, which takes them seconds.
+"""
+
+import pickle
 import threading
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.fs
 import ray.train
-import torch
-import torch.distributed as dist
+from ray import cloudpickle
 from ray.train.backend import Backend, BackendConfig
-from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import get_device
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from lexmill.runtime import cluster, storage
 from lexmill.runtime.errors import UserError
 from lexmill.training import stopping
-from lexmill.training.loop import Job, Progress, Report, Stopped, train
+from lexmill.training.history import Progress
+
+if TYPE_CHECKING:
+    from lexmill.training.loop import Job
 
 RESTARTS = 3
-_PATIENCE = timedelta(minutes=30)
+
+
+class _Trainer(DataParallelTrainer):  # type: ignore[misc]
+    def _create_default_callbacks(self) -> list[Any]:
+        """Without a dashboard, Ray's cleaner cannot work, and waits 12 seconds at the end."""
+        callbacks: list[Any] = super()._create_default_callbacks()
+        unused = "PlacementGroupCleanerCallback" if cluster.is_embedded() else ""
+        return [callback for callback in callbacks if type(callback).__name__ != unused]
 
 
 class _Workers(Backend):  # type: ignore[misc]
@@ -35,7 +44,7 @@ class _Workers(Backend):  # type: ignore[misc]
 
 
 class _OwnRendezvous(BackendConfig):  # type: ignore[misc]
-    """Ray's torch backend lets torch listen on every interface, so `_join` replaces it."""
+    """Ray's torch backend lets torch listen on every interface, so the workers join by themselves."""
 
     @property
     def backend_cls(self) -> type[Backend]:
@@ -60,7 +69,7 @@ class _Mailbox:
         return news
 
 
-def train_on_ray(jobs: Sequence[Job], report: Report) -> None:
+def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) -> None:
     """Runs the jobs in turn, on the workers that the first asks for.
 
     A worker that dies or gets SIGTERM is replaced, and the loop resumes from its last checkpoint.
@@ -69,8 +78,8 @@ def train_on_ray(jobs: Sequence[Job], report: Report) -> None:
     resources = cluster.training_resources(workers)
     mailbox = ray.remote(num_cpus=0)(_Mailbox).remote()
     filesystem, path = storage.locate(scratch)
-    trainer = DataParallelTrainer(
-        lambda: _work(jobs, mailbox),
+    trainer = _Trainer(
+        partial(_work, cloudpickle.dumps(jobs), mailbox),
         backend_config=_OwnRendezvous(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=dict(resources)
@@ -98,7 +107,13 @@ def train_on_ray(jobs: Sequence[Job], report: Report) -> None:
         raise max(mistakes, key=lambda mistake: len(str(mistake)))  # rank 0 knows the most
     fitted.result()
     if not all(storage.exists(job.result) for job in jobs):
-        raise Stopped
+        raise stopping.Stopped
+
+
+def _work(jobs: bytes, mailbox: Any) -> None:
+    from lexmill.training.ray_worker import work
+
+    work(pickle.loads(jobs), mailbox)
 
 
 def _in_background(work: Callable[[], object]) -> "Future[object]":
@@ -113,52 +128,3 @@ def _in_background(work: Callable[[], object]) -> "Future[object]":
 
     threading.Thread(target=run, daemon=True).start()
     return future
-
-
-def _work(jobs: Sequence[Job], mailbox: Any) -> None:
-    def post(*news: Progress | UserError) -> bool:
-        if must_stop := bool(ray.get(mailbox.post.remote(*news))):
-            stopping.asked.set()
-        return must_stop
-
-    if torch.cuda.is_available():
-        torch.cuda.set_device(get_device())
-    if jobs[0].settings.is_distributed:
-        _join()
-    try:
-        if not broadcast_from_rank_zero(post()):
-            for job in jobs:
-                train(job, post, stopping.asked.is_set)
-    except UserError as error:  # a restart would not mend it
-        post(error)
-    except Stopped:
-        if not post():  # it is this worker that has to go, and not the run
-            raise
-    if dist.is_initialized():
-        dist.destroy_process_group()
-
-
-def _join() -> None:
-    """Forms the process group, with rank 0 listening on its node's own address alone."""
-    context = ray.train.get_context()
-    rank, ranks = context.get_world_rank(), context.get_world_size()
-    address: Any = None
-    options: dict[str, Any] = {"timeout": _PATIENCE}
-    if rank == 0:
-        host = ray.util.get_node_ip_address()
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, 0), family=family)
-        address = listener.getsockname()[:2]
-        options["master_listen_fd"] = listener.detach()
-    host, port = broadcast_from_rank_zero(address)
-    on_gpu = torch.cuda.is_available()
-    os.environ.update(
-        RANK=str(rank),
-        WORLD_SIZE=str(ranks),
-        LOCAL_RANK=str(torch.cuda.current_device() if on_gpu else context.get_local_rank()),
-        MASTER_ADDR=host,
-        MASTER_PORT=str(port),
-    )
-    store = dist.TCPStore(host, port, ranks, is_master=rank == 0, **options)  # type: ignore[attr-defined]
-    backend = "nccl" if on_gpu else "gloo"
-    dist.init_process_group(backend, store=store, rank=rank, world_size=ranks, timeout=_PATIENCE)

@@ -16,7 +16,8 @@ from lexmill.runtime.tables import Outcome, Rejected, Row
 from lexmill.tasks.base import TrainableTask
 from lexmill.training import stopping
 from lexmill.training.engines import Engine
-from lexmill.training.loop import Job, Progress, train
+from lexmill.training.history import Progress
+from lexmill.training.loop import Job, train
 from lexmill.training.passes import Stepper
 from lexmill.training.settings import Training
 

@@ -9,6 +9,10 @@ asked = threading.Event()
 """Whether this process should save and stop."""
 
 
+class Stopped(Exception):
+    """Training was asked to stop, and has saved a checkpoint."""
+
+
 def listen() -> None:
     """For a process that does nothing but train. Call on its main thread."""
     signal.signal(signal.SIGTERM, lambda *_: asked.set())
