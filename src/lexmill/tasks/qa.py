@@ -65,30 +65,33 @@ class QA(TrainableTask, PredictingTask):
         return Batch(model_inputs(network, examples), targets, counts)
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
-        """Log-probabilities of shape (examples, start and end, tokens). Padding has no share."""
+        """Logits of shape (examples, start and end, tokens). Padding has no share."""
         output = network(**batch.inputs, use_cache=False)
         logits = torch.stack([output.start_logits, output.end_logits], 1).float()
         padding = batch.inputs["attention_mask"][:, None] == 0
-        return logits.masked_fill(padding, float("-inf")).log_softmax(2)
+        return logits.masked_fill(padding, float("-inf"))
 
     def loss(self, network: Network, batch: Batch) -> Losses:
         return label_losses(self.predict(network, batch).flatten(0, 1), batch.targets.flatten())
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
-        """The best span's first character, its end, and its log-probability."""
-        nothing = (min(output[:, 0].sum() for output in outputs), 0, 0)
-        found = [nothing] if self.abstains else []
+        """The best span's first character, its end, and its log-probability in its window.
+
+        Windows compete by their logits: one without the answer still has a likeliest span.
+        """
+        nothing, found = [], []
         for example, output in zip(examples, outputs, strict=True):
-            if count := len(offsets := example["offsets"]):
+            total, offsets = np.logaddexp.reduce(output, 1).sum(), example["offsets"]
+            nothing.append((output[:, 0].sum(), 0, 0, total))
+            if count := len(offsets):
                 starts, ends = output[:, example["first"] : example["first"] + count]
                 gap = np.arange(count) - np.arange(count)[:, None]
-                scores = np.where(
-                    (gap >= 0) & (gap < ANSWER_TOKENS), starts[:, None] + ends, -np.inf
-                )
+                fits = (gap >= 0) & (gap < ANSWER_TOKENS)
+                scores = np.where(fits, starts[:, None] + ends, -np.inf)
                 start, end = divmod(int(scores.argmax()), count)
-                found.append((scores[start, end], offsets[start, 0], offsets[end, 1]))
-        score, start, end = max(found, default=nothing)
-        return np.array([start, end, score], np.float64)
+                found.append((scores[start, end], offsets[start, 0], offsets[end, 1], total))
+        score, start, end, total = max(found + [min(nothing)] * (self.abstains or not found))
+        return np.array([start, end, score - total], np.float64)
 
     def result(self, row: Row, output: Array) -> Row:
         start, end = int(output[0]), int(output[1])

@@ -10,6 +10,7 @@ from lexmill.running import Results
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Step
 
+_TRAININGS = {"train-frozen": "frozen stage", "train": "model"}
 _STAGES = {
     "read-train": "Rows read",
     "train-rows": "Rows that are not held out",
@@ -27,7 +28,7 @@ def collect_results(kind: Kind, steps: Mapping[str, Step]) -> Results:
     }
     figures = {name.replace("_", " "): f"{value:.3f}" for name, value in scores.items()}
     note = f"The model is that of step {training['kept_step']:,} of {training['steps']:,}."
-    trainings = {name: steps[name] for name in ("train-frozen", "train") if name in steps}
+    trainings = {text: steps[name] for name, text in _TRAININGS.items() if name in steps}
     blocks: list[Block] = [
         Figures("Scores", figures, note),
         manifests.loss_curves("Loss", trainings),
