@@ -15,9 +15,14 @@ import lexmill
 from lexmill.cli import main
 from lexmill.corpora import documents
 from lexmill.formats.argctrl_files import Code
+from lexmill.recipes.argctrl import supervised
 from lexmill.recipes.argctrl.arguer import Arguer
 from lexmill.recipes.argctrl.evaluation import has_aspect
+from lexmill.recipes.argctrl.settings import Supervised
+from lexmill.recipes.argctrl.stance import StanceModels
+from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.steps import Plan
 
 
 def finished_steps(out):
@@ -302,3 +307,13 @@ def test_the_report_has_its_parts_and_shows_text_as_text(tmp_path, toy):
         assert part in html
     assert "<script" not in html
     assert not re.search(r'(src|href)="(?!#)', html)
+
+
+def test_a_labeller_learns_from_the_thesis_that_it_is_asked_about(tmp_path):
+    rows = [f"Screen Time,Sentence {n}.,{['PRO', 'CON'][n % 2]}" for n in range(20)]
+    file = write(tmp_path / "stances.csv", "\n".join(["topic,sentence,stance", *rows]))
+    plan, theses = Plan(str(tmp_path / "run")), {"screen time": "Screens harm children."}
+    table = supervised.plan_reading(plan, "stance", Supervised(data=(file.uri,)), 0, theses)
+    plan.run()
+    asked = StanceModels(None, theses=theses).claims("screen time")[0]
+    assert {row["pair"] for row in tables.read_rows(table)} == {asked} == {"Screens harm children."}

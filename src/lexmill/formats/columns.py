@@ -15,7 +15,7 @@ _PAIR = "pair text_pair sentence2 sentence_b hypothesis"
 _WRITTEN = "tgt completion response output answer summary translation target"
 # For each kind, the usual names of each role's column. The first that a file has is taken.
 _USUAL: dict[Kind, tuple[str, str, str]] = {
-    "classify": (_TEXT, _PAIR, "label labels class sentiment category target"),
+    "classify": (_TEXT, _PAIR, "label labels gold_label class sentiment category target"),
     "regress": (_TEXT, _PAIR, "label score rating target"),
     "tag": (f"words tokens {_TEXT}", "", "tags ner_tags label labels"),
     "qa": (f"context {_TEXT}", "question pair", "answers answer label"),
