@@ -155,9 +155,9 @@ def test_a_batch_without_a_supervised_token_gives_no_nan(tmp_path, ctrl):
     assert all(tensor.isfinite().all() for tensor in weights(job).values())
 
 
-@pytest.mark.parametrize("rate", [1e9, 30])
-def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, gpt, rate):
-    good = make_job(tmp_path, gpt, checkpoint_steps=1, epochs=20)
+@pytest.mark.parametrize(("rate", "epochs"), [(1e9, 20), (30, 20), (30, 2)])
+def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, gpt, rate, epochs):
+    good = make_job(tmp_path, gpt, checkpoint_steps=1, epochs=epochs)
     interrupt(good, at=4)
     with pytest.raises(UserError, match=r"diverged.* last good checkpoint is .*step-000000003"):
         train(changed(good, learning_rate=rate, clip=0))

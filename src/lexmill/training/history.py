@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from lexmill.runtime.steps import Facts
 
-# A loss that stays so many times above its first value for so many steps has diverged.
-RISE, RISEN_STEPS = 10, 20
+# A loss that stays so many times above its first value for so many steps, or for the last few, has
+# diverged.
+RISE, RISEN_STEPS, LAST_STEPS = 10, 20, 3
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,14 @@ class History:
     bad_steps: int = 0
     """How many of the last steps had a loss that was far too high, or no number."""
 
-    def judge(self, loss: float, norm: float) -> bool:
+    def judge(self, loss: float, norm: float, *, is_last: bool = False) -> bool:
         """Counts a step, and says whether training may go on."""
         is_finite = math.isfinite(loss) and math.isfinite(norm)
         self.step += 1
         self.first_loss = self.first_loss or (loss if is_finite else 0.0)
         is_good = is_finite and loss <= RISE * max(self.first_loss, 1)
         self.bad_steps = 0 if is_good else self.bad_steps + 1
-        return is_finite and self.bad_steps < RISEN_STEPS
+        return is_finite and self.bad_steps < (LAST_STEPS if is_last else RISEN_STEPS)
 
     @property
     def last_good(self) -> int:

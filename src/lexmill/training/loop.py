@@ -109,7 +109,7 @@ def _step(job: Job, stepper: Stepper, history: History, batches: Batches, steps:
     started, engine = time.perf_counter(), stepper.engine
     examples, rate = batches.get(history.step), job.settings.rate_at(history.step, steps)
     loss, norm = stepper.learn(examples, rate, [job.seed, history.step + 1])
-    if not history.judge(loss, norm):
+    if not history.judge(loss, norm, is_last=history.step + 1 == steps):
         raise _diverged(job, engine, history, loss)
     if job.settings.precision == "fp16" and history.step % RESCALE_STEPS == 0:
         engine.loss_scale *= 2

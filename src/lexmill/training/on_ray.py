@@ -44,7 +44,7 @@ class _Workers(Backend):  # type: ignore[misc]
 
 
 class _OwnRendezvous(BackendConfig):  # type: ignore[misc]
-    """Ray's torch backend lets torch listen on every interface, so the workers join by themselves."""
+    """Ray's torch backend lets torch listen on every interface, so our workers join without it."""
 
     @property
     def backend_cls(self) -> type[Backend]:
