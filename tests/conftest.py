@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import socket
 import string
 import sys
+from collections import Counter
 from functools import cache
 
 import pytest
@@ -83,7 +85,12 @@ def make_bert(tmp_path_factory):
     import transformers
     from support import sample_sentences
 
-    tokenizer = transformers.BertTokenizer().train_new_from_iterator(sample_sentences(), 1500)
+    # By hand, since WordPiece's trainer gives another vocabulary each time.
+    words = Counter(re.findall(r"[a-z]{2,}", " ".join(sample_sentences()).lower()))
+    letters = [mark + c for c in string.printable[:94] if not c.isupper() for mark in ("", "##")]
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    tokens = [*special, *letters, *(word for word, _ in words.most_common(1350))]
+    tokenizer = transformers.BertTokenizer({token: n for n, token in enumerate(tokens)})
     config = transformers.BertConfig(
         vocab_size=len(tokenizer),
         hidden_size=32,

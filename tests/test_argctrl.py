@@ -196,7 +196,7 @@ def test_the_paper_preset_runs_on_ctrls_architecture(tmp_path, toy, ctrl, make_b
 
 
 @pytest.mark.parametrize("finder", ["tagger", "ranker"])
-def test_labelled_data_trains_the_labellers(tmp_path, toy, bert, finder):
+def test_labelled_data_trains_the_labellers(tmp_path, toy, steady_bert, finder):
     """The labels follow rules that a small model can learn, so the scores must be high."""
     stances, spans, quality = ["topic\tsentence\tannotation"], [], ["argument\ttopic\tWA"]
     for number, text in enumerate(sample_sentences()):
@@ -213,7 +213,7 @@ def test_labelled_data_trains_the_labellers(tmp_path, toy, bert, finder):
     for kind, lines in files.items():
         changes |= {
             f"{kind}.data": write(tmp_path / f"{kind}.tsv", "\n".join(lines)).uri,
-            f"{kind}.model": bert,
+            f"{kind}.model": steady_bert,
             f"{kind}.train": {
                 "epochs": 3 if kind == "ranker" else 25,
                 "learning_rate": 5e-3,

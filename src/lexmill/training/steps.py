@@ -34,7 +34,7 @@ def plan_training(
     """Adds the steps that train on a table of the task's rows. The last holds `model/`."""
     settings.check()
     if not isinstance(task.model.origin, Step):
-        plan.put_first(plan.add(f"{name}-check", check_training, task, settings))
+        plan.put_first(plan.add(f"check-{name}", check_training, task, settings.is_distributed))
     examples = plan.add(f"{name}-tokens", encode, task, rows)
     dev = dev_rows and plan.add(f"{name}-dev-tokens", encode, task, dev_rows)
     if settings.freeze_epochs:
@@ -46,8 +46,8 @@ def plan_training(
 
 
 @step(version=1)
-def check_training(here: Step, task: TrainableTask, settings: Training) -> Facts:
-    _require_ray(settings)
+def check_training(here: Step, task: TrainableTask, is_distributed: bool) -> Facts:
+    _require_ray(is_distributed)
     task.check()
     return {}
 
@@ -89,13 +89,13 @@ def _encode(task: TrainableTask, rows: Iterator[Row]) -> Iterator[Outcome]:
             yield from task.encode(taken)
 
 
-def _require_ray(settings: Training) -> None:
-    if settings.is_distributed and cluster.is_ruled_out():
+def _require_ray(is_distributed: bool) -> None:
+    if is_distributed and cluster.is_ruled_out():
         raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
 
 
 def _run(job: Job, meter: "_Meter") -> None:
-    _require_ray(job.settings)
+    _require_ray(job.settings.is_distributed)
     if cluster.wanted(large=job.settings.is_distributed):
         from lexmill.training.on_ray import train_on_ray
 

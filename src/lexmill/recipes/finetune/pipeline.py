@@ -49,7 +49,7 @@ def plan_finetune(settings: Settings, plan: Plan) -> Callable[[], Results]:
         if own
     }
     for side in sorted(read.keys() - {"train"}):
-        plan.add(f"check-{side}", data.compare, kind, read["train"], read[side], side)
+        plan.add(f"compare-{side}", data.compare, kind, read["train"], read[side], side)
     about = plan.add(
         "describe", data.describe, kind, read["train"], [read["dev"]] if given.dev else []
     )
