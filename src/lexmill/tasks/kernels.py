@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from torch._compile import _disable_dynamo
 
 from lexmill.tasks import hardware
 
@@ -20,7 +21,7 @@ def speed_up(network: Any) -> None:
             module.forward = partial(_dropout, module)  # type: ignore[method-assign]
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
+@_disable_dynamo  # as torch.compiler.disable, which takes a second to import
 def _dropout(module: nn.Dropout, states: Tensor) -> Tensor:
     """Torch's generator takes 7 ns for each value on a CPU. Here it only seeds a faster one."""
     if not module.training:

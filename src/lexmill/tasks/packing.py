@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from torch._compile import _disable_dynamo
 
 # Attention pads again, but only examples of like length together.
 BUCKET_RATIO = 0.7
@@ -205,7 +206,7 @@ def _flash(module: Any, flat: list[Tensor], packing: Packing, scale: float | Non
     return output  # type: ignore[no-any-return]
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
+@_disable_dynamo  # as torch.compiler.disable, which takes a second to import
 def _in_buckets(
     module: Any, flat: list[Tensor], mask: Tensor | None, packing: Packing, options: dict[str, Any]
 ) -> Tensor:
