@@ -37,6 +37,12 @@ def refusals(log):
     return [line for line in log.read_text().splitlines() if line.startswith("refused")]
 
 
+def titles(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            yield " ".join(process.cmdline())
+
+
 def listening(processes):
     """The addresses on which any of the processes listens, read from their own network's tables."""
     found = set()
@@ -107,9 +113,11 @@ with cluster.session("always"):
         job.until(lambda: job.process.poll() is not None)
         assert "node 127.0.0.1" in job.output
         assert len(job.family) > 3
-        # After SIGKILL, Ray's two agents spend a minute trying to report it, and then end too.
+        # After SIGKILL, a worker that was just starting looks for its node for half a minute, and
+        # Ray's two agents spend a minute trying to report it. Then they end too.
+        if "kill" in ending:
+            wait_for(lambda: all("Agent" in title for title in titles(job.alive())), seconds=55)
         wait_for(lambda: len(job.alive()) <= 2 * ("kill" in ending), seconds=15)
-        assert all("Agent" in " ".join(process.cmdline()) for process in job.alive())
     assert refusals(watched[1]) == []
 
 
