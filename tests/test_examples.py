@@ -156,6 +156,11 @@ def test_each_form_of_tags(read):
     assert read("tag", "a.conll", "Ada\nsings\n", labelled=False)[0]["words"] == ["Ada", "sings"]
 
 
+def test_a_listed_word_keeps_the_space_between_its_digits(read):
+    (row,) = read("tag", "a.tsv", "words\ttags\n['10 000', 'euros']\t[1 0]\n")
+    assert (row["words"], row["tags"]) == (["10 000", "euros"], ["1", "0"])
+
+
 def test_each_form_of_questions(read):
     flat = {"context": " to be or to be", "question": "Why?"}
     qas = [{"question": "Why?", "answers": [{"text": "be", "answer_start": 12}]}]  # one off

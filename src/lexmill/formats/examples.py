@@ -192,8 +192,9 @@ def _listed(record: Record, key: str) -> list[str] | None:
     """A list, also as JSON or pandas spell one in a cell. None for any other value."""
     value = record.get(key)
     if isinstance(value, str) and re.fullmatch(r"""\[(['"].*['"]|[\d, ]*)\]""", value, re.DOTALL):
+        gaps = r"""(?<=['"])\s+(?=['"])""" if value[1] in "'\"" else r"(?<=\d)\s+(?=\d)"
         try:
-            value = ast.literal_eval(re.sub(r"""(?<=['"\d])\s+(?=['"\d])""", ",", value))  # NumPy's
+            value = ast.literal_eval(re.sub(gaps, ",", value))  # NumPy writes no commas
         except (SyntaxError, ValueError):
             raise record.error(f"{key!r} looks like a list, and is none.") from None
     return list(map(str, value)) if isinstance(value, list) else None
