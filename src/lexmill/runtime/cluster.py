@@ -273,7 +273,7 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     worker_environment = {"env_vars": quiet | {"HOME": str(Path.home())}}
     cleanup.callback(ray.shutdown, wait_for_processes=True)
     # One machine needs no dashboard, autoscaler or log forwarder. `ray.init` has no switch for
-    # them, and they add 3 seconds to its start and end.
+    # them, and they add over 2 seconds to its start and end.
     unused = ("start_api_server", "start_monitor", "start_log_monitor")
     left_out = patch.multiple(ray._private.node.Node, **dict.fromkeys(unused, DEFAULT))
     with _environment({"HOME": str(home)}), left_out:
