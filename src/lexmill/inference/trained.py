@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from lexmill.formats.columns import Columns, Kind
 from lexmill.formats.examples import prepared
-from lexmill.inference.decoding import Decoding
 from lexmill.inference.fast import FastPredictor
 from lexmill.inference.generator import Generator, Request
 from lexmill.inference.predictor import Predictor
@@ -143,8 +142,7 @@ class TrainedModel:
             _parts(task, r["text"]) if isinstance(task, Seq2Seq) else [r["text"]] for r in rows
         ]
         requests = [Request(part, self._settings.seed) for own in parts for part in own]
-        decoding = Decoding(**{f.name: getattr(self._settings, f.name) for f in fields(Decoding)})
-        written = iter(self._generator(requests, decoding))
+        written = iter(self._generator(requests, self._settings))
         by_row = ([next(written) for _ in own] for own in parts)
         return [
             {"output": " ".join(one.text for one in own), "ended": all(one.ended for one in own)}

@@ -15,3 +15,13 @@ def f1_by_label(gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) 
 
 def macro_f1(gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) -> float:
     return sum(f1_by_label(gold, predicted, labels).values()) / len(labels)
+
+
+def correlations(gold: Sequence[float], predicted: Sequence[float]) -> dict[str, float]:
+    """Pearson's and Spearman's; neither if a side is constant."""
+    import scipy.stats  # takes most of a second, so only when needed
+
+    if min(len(set(gold)), len(set(predicted))) < 2:
+        return {}
+    both = {"pearson": scipy.stats.pearsonr, "spearman": scipy.stats.spearmanr}
+    return {name: float(measure(gold, predicted).statistic) for name, measure in both.items()}

@@ -217,6 +217,11 @@ def read_rows(
         yield from shard_rows(uri, columns, where)
 
 
+def spread(items: list[T], count: int) -> list[T]:
+    """Evenly spaced, so that samples are not picked for looking good."""
+    return items[:: max(len(items) // count, 1)][:count]
+
+
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, size)):

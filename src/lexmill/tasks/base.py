@@ -61,6 +61,11 @@ class Task(ABC):
     @abstractmethod
     def build(self, dtype: torch.dtype) -> Network: ...
 
+    def encode_prompts(self, prompts: Sequence[str]) -> list[list[int]]:
+        """Whole, however long."""
+        ids: list[list[int]] = self.tokenizer(list(prompts))["input_ids"]
+        return ids
+
     def refusal(self, row: Row) -> str:
         """Why `encode` cannot take this row, if it cannot."""
         return ""

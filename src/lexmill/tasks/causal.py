@@ -39,10 +39,6 @@ class CausalLM(TrainableTask):
         network.has_plain_head = vocabulary.has_plain_head(network)
         return network
 
-    def encode_prompts(self, prompts: Sequence[str]) -> list[list[int]]:
-        ids: list[list[int]] = self.tokenizer(list(prompts))["input_ids"]
-        return ids
-
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         prompts = self.encode_prompts([row["prompt"] for row in rows])
         texts = self.tokenizer(

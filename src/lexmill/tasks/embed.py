@@ -22,7 +22,6 @@ from lexmill.tasks.base import (
     TrainableTask,
 )
 from lexmill.tasks.batching import model_inputs, text_windows
-from lexmill.tasks.classify import label_losses
 
 SHARPNESS = 20
 
@@ -100,7 +99,8 @@ class EmbedMatching(EmbedScored):
 
     def pair_loss(self, cosines: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         logits = (SHARPNESS * cosines).masked_fill(targets, float("-inf"))
-        return label_losses(logits, torch.arange(len(logits), device=logits.device))["loss"]
+        own = torch.arange(len(logits), device=logits.device)
+        return functional.cross_entropy(logits, own, reduction="sum")
 
 
 def _windows_by_row(task: Task, texts: Sequence[str]) -> list[list[list[int]]]:

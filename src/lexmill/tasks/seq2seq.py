@@ -29,10 +29,6 @@ class Seq2Seq(TrainableTask):
         network.has_plain_head = vocabulary.has_plain_head(network)
         return network
 
-    def encode_prompts(self, prompts: Sequence[str]) -> list[list[int]]:
-        ids: list[list[int]] = self.tokenizer(list(prompts))["input_ids"]
-        return ids
-
     def refusal(self, row: Row) -> str:
         """Nothing says which part of a target belongs to which window of its source."""
         room = self.limit - self.tokenizer.num_special_tokens_to_add()

@@ -61,7 +61,7 @@ def collect_results(steps: Steps, bundle: Bundle) -> Results:
         _topics(steps["codes"]),
         manifests.loss_curves("Loss", {name: step for name, step in trainings.items() if step}),
         _comparison(metrics),
-        _samples(_spread(written, 12), steps["nearest"]),
+        _samples(tables.spread(written, 12), steps["nearest"]),
         Table(
             "Counter-arguments",
             ["Held-out argument", "Code", "Reply"],
@@ -73,7 +73,7 @@ def collect_results(steps: Steps, bundle: Bundle) -> Results:
         "model": {bundle.model.location: "", **bundle.labeller_folders(), **model},
         "training_data/lexmill": {steps["original-files"].path("files"): ""},
     }
-    return Results(metrics, blocks, folders, _summary(_spread(written, 6), counters, metrics))
+    return Results(metrics, blocks, folders, _summary(tables.spread(written, 6), counters, metrics))
 
 
 def _metrics(steps: Steps) -> dict[str, float]:
@@ -116,11 +116,6 @@ def _comparison(metrics: dict[str, float]) -> Table:
         "held-out references. Retrieval returns the training arguments of the same code."
     )
     return Table("Scores", ["System", *(_MEASURES[name] for name in shown)], rows, note)
-
-
-def _spread(rows: list[Row], count: int) -> list[Row]:
-    """Evenly spaced, so that samples are not picked for looking good."""
-    return rows[:: max(len(rows) // count, 1)][:count]
 
 
 def _samples(written: list[Row], nearest: Step) -> Table:

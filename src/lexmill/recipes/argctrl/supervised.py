@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pyarrow as pa
-import scipy.stats
 
 from lexmill.curate.sentences import sentence_key
 from lexmill.formats import arguments as files
 from lexmill.inference.predictor import Predictor
-from lexmill.metrics.labels import f1_by_label, macro_f1
+from lexmill.metrics.labels import correlations, f1_by_label, macro_f1
 from lexmill.recipes.argctrl import aspects
 from lexmill.recipes.argctrl.labelling import topics_and_texts
 from lexmill.recipes.argctrl.settings import Supervised
@@ -179,11 +178,8 @@ def _score(kind: Kind, model: Model, rows: list[Row], top: int) -> dict[str, flo
         return score_aspects(aspects.AspectModel(kind, model, top), rows)
     outputs = Predictor(Classify(model), "auto")(rows)
     if kind == "quality":
-        pair = [float(row["label"]) for row in rows], [float(output[0]) for output in outputs]
-        if min(len(set(values)) for values in pair) < 2:
-            return {}
-        pearson, spearman = scipy.stats.pearsonr(*pair), scipy.stats.spearmanr(*pair)
-        return {"pearson": float(pearson.statistic), "spearman": float(spearman.statistic)}
+        gold = [float(row["label"]) for row in rows]
+        return correlations(gold, [float(output[0]) for output in outputs])
     labels = ARGUMENT_LABELS if kind == "argument" else STANCE_LABELS
     predicted = [labels[output.argmax()] for output in outputs]
     return {"macro_f1": macro_f1([row["label"] for row in rows], predicted, labels)}

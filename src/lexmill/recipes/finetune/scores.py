@@ -7,11 +7,10 @@ from statistics import fmean
 
 import numpy as np
 import sacrebleu
-import scipy.stats
 
 from lexmill.formats.columns import Kind
 from lexmill.inference.predictor import Predictor
-from lexmill.metrics.labels import f1_by_label
+from lexmill.metrics.labels import correlations, f1_by_label
 from lexmill.metrics.spans import answer_scores, tagged_spans
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Facts, Step, step
@@ -28,7 +27,7 @@ Pairs = list[tuple[Row, Row]]
 @step(version=1)
 def score_results(here: Step, kind: Kind, rows: Step, results: Step) -> Facts:
     pairs = list(zip(tables.read_rows(rows), tables.read_rows(results), strict=True))
-    shown = pairs[:: max(len(pairs) // SAMPLES, 1)][:SAMPLES]
+    shown = tables.spread(pairs, SAMPLES)
     samples = [[_asked(row), _answer(kind, row), _answer(kind, result)] for row, result in shown]
     facts = _SCORERS[kind](pairs)
     facts["metrics"] = {name: v for name, v in facts["metrics"].items() if math.isfinite(v)}
@@ -49,7 +48,7 @@ def score_vectors(here: Step, task: Embed, rows: Step) -> Facts:
             ranks.append(int((own >= cosine - 1e-6).sum()))  # a tie is no win
             labels += [float(row["label"])] if row["label"] else []
     ranking = {"recall_at_1": fmean(r == 1 for r in ranks), "mrr": fmean(1 / r for r in ranks)}
-    return {"metrics": _correlations(labels, cosines) if labels else ranking}
+    return {"metrics": correlations(labels, cosines) if labels else ranking}
 
 
 def _classes(pairs: Pairs) -> Facts:
@@ -65,7 +64,7 @@ def _numbers(pairs: Pairs) -> Facts:
     ]
     gold, found = np.array(taken).reshape(-1, 2).T
     error = {"rmse": float(np.sqrt(np.mean((gold - found) ** 2)))} if taken else {}
-    return {"metrics": _correlations(list(gold), list(found)) | error}
+    return {"metrics": correlations(list(gold), list(found)) | error}
 
 
 def _tags(pairs: Pairs) -> Facts:
@@ -119,13 +118,6 @@ _SCORERS: dict[Kind, Callable[[Pairs], Facts]] = {
     "qa": _answers,
     "seq2seq": _texts,
 }
-
-
-def _correlations(gold: list[float], found: list[float]) -> dict[str, float]:
-    if min(len(set(gold)), len(set(found))) < 2:
-        return {}
-    pearson, spearman = scipy.stats.pearsonr(gold, found), scipy.stats.spearmanr(gold, found)
-    return {"pearson": float(pearson.statistic), "spearman": float(spearman.statistic)}
 
 
 def _asked(row: Row) -> str:
