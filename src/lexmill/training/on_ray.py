@@ -7,7 +7,7 @@ import pickle
 import threading
 import uuid
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,9 @@ class _Trainer(DataParallelTrainer):  # type: ignore[misc]
         callbacks: list[Any] = super()._create_default_callbacks()
         unused = "PlacementGroupCleanerCallback" if cluster.is_embedded() else ""
         return [callback for callback in callbacks if type(callback).__name__ != unused]
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's would turn Ctrl-C into an exit with status 0."""
 
 
 class _Workers(Backend):  # type: ignore[misc]
@@ -91,21 +94,24 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
             failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
         ),
     )
-    fitted = _in_background(trainer.fit)
-    mistakes: list[UserError] = []
-    running = True
-    while running:
-        running = not wait([fitted], timeout=0.2).done
-        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set())):
-            if isinstance(message, UserError):
-                mistakes.append(message)
-            else:
-                report(message)
+    ended = threading.Event()
+    # Every thread must have left Ray before it is shut down, or the process may crash. So `fit`,
+    # which only a signal ends early, runs on the caller's.
+    with ThreadPoolExecutor(1) as beside:
+        relayed = beside.submit(_relay, mailbox, report, ended)
+        failure = None
+        try:
+            trainer.fit()
+        except Exception as error:
+            failure = error
+        finally:
+            ended.set()
     ray.kill(mailbox)
     storage.remove(scratch)
-    if mistakes:
+    if mistakes := relayed.result():
         raise max(mistakes, key=lambda mistake: len(str(mistake)))  # rank 0 knows the most
-    fitted.result()
+    if failure:
+        raise failure
     if not all(storage.exists(job.result) for job in jobs):
         raise stopping.Stopped
 
@@ -116,15 +122,16 @@ def _work(jobs: bytes, mailbox: Any) -> None:
     work(pickle.loads(jobs), mailbox)
 
 
-def _in_background(work: Callable[[], object]) -> "Future[object]":
-    """On a daemon thread, so that Ctrl-C reaches the caller and the exit waits for nothing."""
-    future: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+def _relay(
+    mailbox: Any, report: Callable[[Progress], object], ended: threading.Event
+) -> list[UserError]:
+    mistakes = []
+    running = True
+    while running:
+        running = not ended.wait(0.2)
+        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set())):
+            if isinstance(message, UserError):
+                mistakes.append(message)
+            else:
+                report(message)
+    return mistakes
