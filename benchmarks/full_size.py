@@ -7,6 +7,7 @@ the bundled sample. Memory is the peak of the summed resident sizes of the job a
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,10 @@ RUNS = {
     "ctrl-zero3": [*CTRL, "train.zero=3", "train.weights=bf16"],
     "bert-lora": [*BERT, "train.lora=8"],
     "bert-zero3": [*BERT, "train.zero=3", "train.workers=2"],
+    # The paper's model and vocabulary on the sample: two steps of each of its three stages.
+    "global-ed": ["global_ed.py", "preset=paper", "pretrain.max_steps=2", "train.max_steps=2"],
 }
+ENTITIES = 128_040
 
 
 def save_ctrl(folder):
@@ -53,6 +57,14 @@ def save_ctrl(folder):
     Path(vocabulary).write_text(json.dumps({piece: n for n, piece in enumerate(pieces)}))
     transformers.CTRLTokenizer(vocabulary, merges).save_pretrained(folder)
     transformers.CTRLLMHeadModel(config).save_pretrained(folder)
+
+
+def save_titles(path):
+    """The sample's articles, and made-up titles that fill the vocabulary."""
+    dump = (ROOT / "src/lexmill/recipes/global_ed/sample/wiki.xml").read_text()
+    titles = [*re.findall("<title>(.*?)<", dump), *(f"Entity {n}" for n in range(ENTITIES))]
+    path.write_text("\n".join(titles))
+    return path
 
 
 def measured(command):
@@ -79,6 +91,8 @@ def main(names):
         for name in names:
             script, *words = RUNS[name]
             words += [f"model={folder}/ctrl"] * name.startswith("ctrl")
+            if name == "global-ed":
+                words.append(f"data.vocabulary={save_titles(Path(folder, 'titles.txt'))}")
             with tempfile.TemporaryDirectory() as out:
                 command = [sys.executable, ROOT / "jobs" / script, *words, "--out", out]
                 figures = measured(command)

@@ -188,3 +188,19 @@ def toy(gpt_with_dropout, bert):
         "generate.precision": "fp32",
         "evaluate.judge": "",
     }
+
+
+@pytest.fixture(scope="session")
+def wiki():
+    from support import ROOT
+
+    return str(ROOT / "src/lexmill/recipes/global_ed/sample/wiki.xml")
+
+
+@pytest.fixture(scope="session")
+def wiki_index(tmp_path_factory, wiki, steady_bert):
+    import lexmill
+
+    out = tmp_path_factory.mktemp("index")
+    lexmill.index(wiki, out, {"encoder": steady_bert, "parts": 3})
+    return str(out)

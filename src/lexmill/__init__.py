@@ -2,15 +2,28 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lexmill.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from lexmill.inference.trained import TrainedModel
+    from lexmill.linking.linker import Linker
     from lexmill.running import Results
 
-__all__ = ["UserError", "curate_corpus", "ingest_corpus", "load", "predict", "run"]
+__all__ = [
+    "UserError",
+    "change_index",
+    "curate_corpus",
+    "index",
+    "ingest_corpus",
+    "link",
+    "load",
+    "load_linker",
+    "predict",
+    "run",
+    "serve",
+]
 
 Path = str | os.PathLike[str]
 
@@ -66,11 +79,59 @@ def predict(
 def load(model: Path, settings: Mapping[str, Any] | None = None) -> "TrainedModel":
     """A trained model to call on a list of texts, with the settings of `lexmill predict`."""
     from lexmill import predicting
-    from lexmill.inference.trained import TrainedModel, find_trained
     from lexmill.runtime.settings import override
 
-    chosen = override(predicting.Settings(), settings or {})
-    return TrainedModel(*find_trained(str(model), chosen.task), chosen.prediction)
+    return override(predicting.Settings(), settings or {}).load(str(model))
+
+
+def index(
+    kb: Path | Sequence[Path], out: Path, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Does what `lexmill index` does, and returns the number of `entities`."""
+    from lexmill import indexing
+
+    return indexing.build(_listed(kb), str(out), settings or {})
+
+
+def change_index(
+    out: Path,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    add: Path | Sequence[Path] = (),
+    remove: Path | Sequence[Path] = (),
+) -> dict[str, Any]:
+    """Does what `lexmill index --add --remove` does, and returns the counts."""
+    from lexmill import indexing
+
+    return indexing.change(_listed(add), _listed(remove), str(out), settings or {})
+
+
+def link(
+    linker: Path,
+    inputs: Path | Sequence[Path],
+    out: Path,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Does what `lexmill link` does, and returns the counts of `rows` and of `nil` among them."""
+    from lexmill import applying
+
+    return applying.link(str(linker), _listed(inputs), str(out), settings or {})
+
+
+def load_linker(linker: Path, settings: Mapping[str, Any] | None = None) -> "Linker":
+    """An index or a linking recipe's run, with the settings of `lexmill link`."""
+    from lexmill import applying
+    from lexmill.linking.settings import Linking
+    from lexmill.runtime.settings import override
+
+    return applying.find_linker(str(linker), override(Linking(), settings or {})).load()
+
+
+def serve(uri: Path, settings: Mapping[str, Any] | None = None) -> NoReturn:
+    """Does what `lexmill serve` does, until a KeyboardInterrupt."""
+    from lexmill import applying
+
+    applying.serve(str(uri), settings or {})
 
 
 def _listed(inputs: Path | Sequence[Path]) -> list[str]:

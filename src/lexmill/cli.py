@@ -1,6 +1,7 @@
 """The `lexmill` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import contextlib
 import errno
 import json
 import os
@@ -70,17 +71,40 @@ def _parser() -> argparse.ArgumentParser:
     curate.set_defaults(kind=None)
     predict = commands.add_parser("predict", help="a trained model's result for each row")
     predict.add_argument("model", help="a run's folder, a model's folder or a hub id")
-    for command in (ingest, curate, predict):
-        command.set_defaults(command=_predict if command is predict else _make_table)
+    link = commands.add_parser("link", help="the entity for each mention of some documents")
+    link.add_argument("model", help="an index, or a run of global-ed or unseen-kb")
+    index = commands.add_parser("index", help="build an index of a knowledge base, or change one")
+    index.add_argument(
+        "--add", metavar="KB", action="append", default=[], help="entities to add or replace"
+    )
+    index.add_argument(
+        "--remove", metavar="FILE", action="append", default=[], help="a table of ids to remove"
+    )
+    file = "a .jsonl, .csv, .tsv or .parquet"
+    for command, action, place in (
+        (ingest, _make_table, "the table's folder"),
+        (curate, _make_table, "the table's folder"),
+        (predict, _predict, file),
+        (link, _link, file),
+        (index, _index, "the index's folder"),
+    ):
+        command.set_defaults(command=action)
         command.add_argument(
             "settings",
-            nargs="+",
+            nargs="*" if command is index else "+",
             metavar="INPUT | key=value",
             help="paths, globs or URLs; settings",
         )
         command.add_argument("--config", metavar="FILE", help="settings in YAML")
-        place = "a .jsonl, .csv, .tsv or .parquet" if command is predict else "the table's folder"
         command.add_argument("--out", metavar="URI", required=True, help=place)
+
+    serve = commands.add_parser("serve", help="serve an index, a linker or a model over HTTP")
+    serve.set_defaults(command=_serve)
+    serve.add_argument("model", metavar="URI", help="an index, a run, a model's folder or a hub id")
+    serve.add_argument("settings", nargs="*", metavar="key=value")
+    serve.add_argument("--config", metavar="FILE", help="settings in YAML")
+    serve.add_argument("--port", metavar="N", help="default: 8000")
+    serve.add_argument("--host", help="default: 127.0.0.1; any other needs LEXMILL_TOKEN")
 
     generate = commands.add_parser("generate", help="write arguments or counter-arguments")
     generate.set_defaults(command=_generate)
@@ -124,12 +148,14 @@ def _run(arguments: argparse.Namespace) -> None:
     print(f"{results.summary}\n\nReport: {storage.redact(cluster.durable(out))}/report.html")
 
 
-def _inputs_and_settings(arguments: argparse.Namespace) -> tuple[list[str], dict[str, str]]:
+def _inputs_and_settings(
+    arguments: argparse.Namespace, *, needed: bool = True
+) -> tuple[list[str], dict[str, str]]:
     from lexmill.runtime import settings
 
     words = arguments.settings
     assignments = [w for w in words if re.match(r"[\w.]+=", w) and not os.path.exists(w)]
-    if not (inputs := [word for word in words if word not in assignments]):
+    if not (inputs := [word for word in words if word not in assignments]) and needed:
         raise UserError("Name at least one input.")
     changes = settings.read_config(arguments.config) if arguments.config else {}
     return inputs, changes | settings.parse_assignments(assignments)
@@ -143,6 +169,52 @@ def _predict(arguments: argparse.Namespace) -> None:
     for problem, count in facts["problems"].items():
         print(f"warning: {count:,} of the rows: {problem}", file=sys.stderr)
     print(f"{facts['rows']:,} rows: {storage.redact(cluster.durable(arguments.out))}")
+
+
+def _link(arguments: argparse.Namespace) -> None:
+    from lexmill.runtime import cluster, storage
+
+    inputs, changes = _inputs_and_settings(arguments)
+    facts = lexmill.link(arguments.model, inputs, arguments.out, changes)
+    place = storage.redact(cluster.durable(arguments.out))
+    print(f"{facts['rows']:,} mentions, {facts['nil']:,} of them NIL: {place}")
+
+
+def _index(arguments: argparse.Namespace) -> None:
+    from lexmill.runtime import cluster, storage
+
+    is_change = bool(arguments.add or arguments.remove)
+    inputs, changes = _inputs_and_settings(arguments, needed=not is_change)
+    if not is_change:
+        facts = lexmill.index(inputs, arguments.out, changes)
+    elif inputs:
+        raise UserError(f"Put --add or --remove before {inputs[0]} too, and quote a *.")
+    else:
+        facts = lexmill.change_index(
+            arguments.out, changes, add=arguments.add, remove=arguments.remove
+        )
+    if unknown := facts.get("unknown"):
+        print(
+            f"warning: {len(unknown):,} of the ids were not there, such as {unknown[0]!r}",
+            file=sys.stderr,
+        )
+    counts = {key: facts.get(key) for key in ("added", "replaced", "removed")} | facts["rejected"]
+    for reason, count in counts.items():
+        print(f"{count:>12,}  {reason}\n" if count else "", end="")
+    kinds = ", ".join(dict.fromkeys(facts["kinds"])) or "empty"
+    print(
+        f"{facts['entities']:>12,}  entities ({kinds}): {storage.redact(cluster.durable(arguments.out))}"
+    )
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    from lexmill.runtime import settings
+
+    changes = settings.read_config(arguments.config) if arguments.config else {}
+    changes |= settings.parse_assignments(arguments.settings)
+    changes |= {key: value for key in ("host", "port") if (value := getattr(arguments, key))}
+    with contextlib.suppress(KeyboardInterrupt):  # that is how a service ends
+        lexmill.serve(arguments.model, changes)
 
 
 def _make_table(arguments: argparse.Namespace) -> None:

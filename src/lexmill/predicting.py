@@ -2,9 +2,10 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
@@ -15,6 +16,9 @@ from lexmill.runtime import cluster, settings, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import claimed, find_inputs
 from lexmill.runtime.steps import Facts, Plan, Step
+
+if TYPE_CHECKING:
+    from lexmill.inference.trained import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -29,41 +33,62 @@ class Settings(Prediction):
     def prediction(self) -> Prediction:
         return Prediction(**{field.name: getattr(self, field.name) for field in fields(Prediction)})
 
+    def load(self, name: str) -> "TrainedModel":
+        from lexmill.inference.trained import TrainedModel, find_trained
+
+        return TrainedModel(*find_trained(name, self.task), self.prediction)
+
+
+class Output:
+    """One file of results. The steps that make it lie hidden beside it, until it is written."""
+
+    def __init__(self, out: str, inputs: Sequence[str]) -> None:
+        self._write, self._uri = writing.writer_for(out), cluster.durable(out)
+        self._shown = f"--out {storage.redact(self._uri)}"
+        folder, file = posixpath.split(self._uri)
+        self.plan, self.files = Plan(f"{folder}/.{file}.parts"), find_inputs(inputs)
+        if any(storage.lies_in(file.uri, self._uri) for file in self.files):
+            raise UserError(f"{self._shown} is among the inputs. Name another file.")
+        if storage.is_folder(self._uri):
+            raise UserError(f"{self._shown} is a folder. Name a file.")
+
+    def keep_out_of(self, *folders: str) -> None:
+        if any(storage.lies_in(self._uri, folder) for folder in folders):
+            raise UserError(f"{self._shown} lies in the model's folder. Name another.")
+
+    @contextmanager
+    def made(self, ray: cluster.RayUse) -> Iterator[None]:
+        """Runs the plan, whose tables are there until the block ends."""
+        with claimed(self.plan.out, "_predict.json", {}):
+            with cluster.session(ray):
+                self.plan.run()
+            yield
+        storage.remove(self.plan.out)
+
+    def write(self, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+        with storage.write_atomically(self._uri) as stream:
+            self._write(stream, schema, parts)
+
 
 def predict(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:
     """Returns the number of `rows`, and of those with each of the `problems`."""
-    chosen, write = settings.override(Settings(), changes), writing.writer_for(out)
-    out = cluster.durable(out)
-    folder, file = posixpath.split(out)
-    plan = Plan(f"{folder}/.{file}.parts")  # hidden, and gone once the file is written
-    files = find_inputs(inputs)
-    if any(storage.lies_in(file.uri, out) for file in files):
-        raise UserError(f"--out {storage.redact(out)} is among the inputs. Name another file.")
-    if storage.is_folder(out):
-        raise UserError(f"--out {storage.redact(out)} is a folder. Name a file.")
+    chosen, output = settings.override(Settings(), changes), Output(out, inputs)
 
     from lexmill.inference.steps import predict_rows
-    from lexmill.inference.trained import TrainedModel, find_trained
 
-    model, card = find_trained(name, chosen.task)
-    TrainedModel(model, card, chosen.prediction)  # loads nothing, and refuses unfit settings
-    if storage.lies_in(out, model.location):
-        raise UserError(f"--out {storage.redact(out)} lies in the model's folder. Name another.")
+    trained = chosen.load(name)  # loads no weights, and refuses unfit settings
+    model, card, plan = trained.task.model, trained.card, output.plan
+    output.keep_out_of(model.location)
     if chosen.pair_column and card.paired is False:
         raise UserError("The model was trained on single texts, so it takes no pair_column.")
     columns = Columns(chosen.text_column, chosen.pair_column)
-    rows = plan.add("rows", examples.read_rows, card.task, files, columns, card.columns)
+    rows = plan.add("rows", examples.read_rows, card.task, output.files, columns, card.columns)
     table = plan.add("predict", predict_rows, model, card, chosen.prediction, rows)
     problems: Counter[str] = Counter()
-    with claimed(plan.out, "_predict.json", {}):
-        with cluster.session(chosen.ray):
-            plan.run()
+    with output.made(chosen.ray):
         schema = _columns(table)
-        with storage.write_atomically(out) as stream:
-            write(stream, schema, _parts(table, schema, problems))
-        count = tables.count_rows(table)
-    storage.remove(plan.out)
-    return {"rows": count, "problems": dict(problems)}
+        output.write(schema, _parts(table, schema, problems))
+        return {"rows": tables.count_rows(table), "problems": dict(problems)}
 
 
 def _columns(table: Step) -> pa.Schema:

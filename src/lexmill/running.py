@@ -9,8 +9,9 @@ from lexmill.report import manifests, page
 from lexmill.report.blocks import Block, Table
 from lexmill.runtime import cluster, settings, storage
 from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.models import Model
 from lexmill.runtime.outputs import claimed
-from lexmill.runtime.steps import Plan, read_versioned, write_versioned
+from lexmill.runtime.steps import Facts, Plan, read_versioned, write_versioned
 
 RECORD = "_run.json"
 
@@ -34,6 +35,8 @@ class Recipe:
     """Adds the steps for some settings. What it returns is called once they have run."""
     derived: Callable[[str, Any], Mapping[str, Any]] = lambda preset, chosen: {}
     """Defaults that follow from the preset's name and other settings. The user's go before them."""
+    ranker: Callable[[Model, Facts, Any], Any] | None = None
+    """For a recipe that trains a linker: its `Ranker`, from its model, its card and an `Index`."""
 
     def settings(self, changes: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in changes.items() if key.lower() != "preset"}

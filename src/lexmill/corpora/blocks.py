@@ -6,14 +6,12 @@ from the input alone, and each becomes one shard.
 
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from lexmill.formats.archives import Member, open_members
-from lexmill.runtime.dumps import Source
+from lexmill.formats.archives import Member
 from lexmill.runtime.errors import UserError
 
 BLOCK_BYTES = 16 << 20
@@ -32,14 +30,6 @@ class Lines:
     def numbered(self) -> Iterator[tuple[int, bytes]]:
         lines = enumerate(self.data.split(b"\n"), self.offset + 1)
         return ((number, line) for number, line in lines if line and not line.isspace())
-
-
-def each_member(cut: Callable[[Member], Iterator[Any]], source: Source) -> Iterator[Any]:
-    """The blocks of a file, or of each file in an archive. An empty one has none."""
-    with open_members(source[0]) as members:
-        for member in members:
-            if member.stream.peek():
-                yield from cut(member)
 
 
 def json_lines(member: Member) -> Iterator[Lines]:

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from lexmill.corpora.blocks import cut_after, each_member
-from lexmill.formats.archives import Member
+from lexmill.corpora.blocks import cut_after
+from lexmill.formats.archives import Member, each_member
 from lexmill.runtime.dumps import Reader
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Outcome, Rejected

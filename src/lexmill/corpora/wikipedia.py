@@ -13,9 +13,9 @@ from urllib.parse import quote
 import pyarrow as pa
 from lxml import etree
 
-from lexmill.corpora.blocks import cut_after, each_member
+from lexmill.corpora.blocks import cut_after
 from lexmill.corpora.wikitext import Wiki, clean
-from lexmill.formats.archives import Member
+from lexmill.formats.archives import Member, each_member
 from lexmill.runtime.dumps import Reader
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Aside, Outcome, Output, Rejected

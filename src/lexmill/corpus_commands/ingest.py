@@ -8,7 +8,7 @@ from typing import Any
 
 from lexmill.corpora import blocks, reddit
 from lexmill.corpus_commands.output import write_output
-from lexmill.formats.archives import Member
+from lexmill.formats.archives import Member, each_member
 from lexmill.runtime import cluster, dumps, settings
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.compression import plain_name
@@ -86,12 +86,12 @@ def open_corpus(kind: str, chosen: Any, files: Sequence[InputFile]) -> tuple[Rea
             else [file]
             for file in files
         )
-        reader = Reader(warc.SCHEMA, partial(blocks.each_member, warc.cut), warc.parse)
+        reader = Reader(warc.SCHEMA, partial(each_member, warc.cut), warc.parse)
         return reader, [(file,) for some in listed for file in some]
     if kind == "reddit":
         chosen.seconds()  # a mistaken date shows now, and not in a worker
         parse = partial(reddit.parse, selection=chosen)
-        return Reader(reddit.SCHEMA, partial(blocks.each_member, _reddit_lines), parse), singly
+        return Reader(reddit.SCHEMA, partial(each_member, _reddit_lines), parse), singly
     if kind == "wikipedia":
         from lexmill.corpora import wikipedia
 

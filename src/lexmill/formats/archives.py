@@ -4,15 +4,17 @@ import io
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 from lexmill.runtime import reading
 from lexmill.runtime.compression import DAMAGE, plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
+
+T = TypeVar("T")
 
 _HIDDEN = re.compile(r"(^|/)(\.[^/.]|__MACOSX)")
 
@@ -30,6 +32,21 @@ class Member:
         """The file's extension, under that of any compression."""
         match = re.search(r"\.(\w+)$", plain_name(self.name))
         return match[1].lower() if match else ""
+
+    @property
+    def start(self) -> str:
+        """Its first characters, by which to tell its format. Nothing is consumed."""
+        encoding = reading.encoding_of(self.stream) or "ascii"
+        return self.stream.peek()[:16384].decode(encoding, "ignore").lstrip()
+
+
+def each_member(read: Callable[[Member], Iterable[T]], files: Iterable[InputFile]) -> Iterator[T]:
+    """What `read` gives for each file, or each file in an archive. An empty one gives nothing."""
+    for file in files:
+        with open_members(file) as members:
+            for member in members:
+                if member.stream.peek():
+                    yield from read(member)
 
 
 @contextmanager

@@ -9,18 +9,18 @@ from functools import partial
 import pyarrow as pa
 
 from lexmill.formats import records, squad
-from lexmill.formats.archives import Member, open_members
+from lexmill.formats.archives import Member, each_member
+from lexmill.formats.blocks import read_table
 from lexmill.formats.columns import ROLES, Columns, Kind, Layout
 from lexmill.formats.conll import read_conll
 from lexmill.formats.records import Record, column_key
-from lexmill.runtime import dumps, reading
+from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
-BLOCK_ROWS, BLOCK_CHARS = 2048, 4 << 20
 _WORDS = pa.list_(pa.string())
 SCHEMA = pa.schema(
     dict.fromkeys(["id", "text", "pair", "label", "prompt"], pa.string())
@@ -60,25 +60,8 @@ def prepared(kind: Kind, row: Row, paired: bool | None) -> Row:
 
 
 def _read(here: Step, layout: Layout, files: Sequence[InputFile]) -> Facts:
-    reader = dumps.Reader(SCHEMA, partial(_blocks, layout), iter)
-    facts = dumps.map_dumps(here, reader, [(file,) for file in files])
-    if not facts["rows_kept"]:
-        raise UserError(f"There are no rows in {', '.join(map(str, files[:3]))}.")
-    return facts
-
-
-def _blocks(layout: Layout, source: dumps.Source) -> Iterator[list[Outcome]]:
-    block: list[Outcome] = []
-    size = 0
-    with open_members(source[0]) as members:
-        for row in (row for member in members for row in _rows(layout, member)):
-            block.append(row)
-            size += 0 if isinstance(row, Rejected) else len(row["text"] or "")
-            if len(block) == BLOCK_ROWS or size > BLOCK_CHARS:
-                yield block
-                block, size = [], 0
-    if block:
-        yield block
+    rows = partial(each_member, partial(_rows, layout))
+    return read_table(here, SCHEMA, rows, [(file,) for file in files])
 
 
 def _rows(layout: Layout, member: Member) -> Iterator[Outcome]:
@@ -103,8 +86,7 @@ def _rows(layout: Layout, member: Member) -> Iterator[Outcome]:
 
 def _has_header(layout: Layout, member: Member) -> bool:
     """Spreadsheets save tables as `.txt` too. In running text, a space follows a comma."""
-    start = member.stream.peek()[:2000].replace(b"\0", b"").decode(errors="ignore")
-    cells = re.split(r"\t|[,;|](?! )", line := start.partition("\n")[0])
+    cells = re.split(r"\t|[,;|](?! )", line := member.start.partition("\n")[0])
     named = sum(key in ("id", *layout.header) for key in map(column_key, cells))
     return named > 1 or (named == 1 and "\t" in line and layout.kind != "tag")
 

@@ -144,6 +144,14 @@ def bounded_lines(text: IO[str], place: str) -> Iterator[str]:
         yield line
 
 
+def filled_lines(member: Member) -> Iterator[tuple[int, str]]:
+    """The lines that hold more than spaces, by their numbers and without their ends."""
+    with reading.as_text(member.stream, member.place) as text:
+        for number, line in enumerate(bounded_lines(text, member.place), 1):
+            if line.strip():
+                yield number, line.rstrip("\n")
+
+
 @lru_cache(maxsize=1024)
 def _column_keys(names: tuple[str, ...]) -> list[str]:
     """Of names with one key, such as `_id` and `id`, the one spelt like the key gets it."""

@@ -9,6 +9,10 @@ from lexmill.inference.decoding import Decoding
 from lexmill.runtime.settings import Count, Precision
 
 LEAST_WINDOW = 32
+LISTING = "index.json"
+"""Marks the folder of an index."""
+LINKER_CARD = "linker.json"
+"""Marks that of a trained linker. It names the recipe and holds the ranker's settings."""
 
 
 @dataclass(frozen=True)

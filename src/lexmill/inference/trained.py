@@ -13,7 +13,7 @@ from lexmill.formats.examples import prepared
 from lexmill.inference.fast import FastPredictor
 from lexmill.inference.generator import Generator, Request
 from lexmill.inference.predictor import Predictor
-from lexmill.inference.settings import LEAST_WINDOW, Prediction
+from lexmill.inference.settings import LEAST_WINDOW, LINKER_CARD, LISTING, Prediction
 from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -72,6 +72,8 @@ def find_trained(name: str, kind: str = "auto") -> tuple[Model, Card]:
     """`name` is a run's folder, a model's folder or a hub id. Any model can be asked to embed."""
     if storage.exists(f"{name}/model/config.json"):
         name = f"{name}/model"
+    if storage.exists(f"{name}/{LINKER_CARD}") or storage.exists(f"{name}/{LISTING}"):
+        raise UserError(f"{storage.redact(name)} links entities. Use `lexmill link`.")
     model = find_model(name, "MODEL")
     if not model.on_hub and storage.exists(f"{model.location}/{CARD}"):
         card = msgspec.convert(read_versioned(f"{model.location}/{CARD}"), Card)
@@ -90,7 +92,7 @@ class TrainedModel:
             raise UserError(
                 f"max_length={settings.max_length} is too short: {LEAST_WINDOW} is the least."
             )
-        self.card, self._settings = card, settings
+        self.card, self.settings = card, settings
         self.task = task = _task(model, card, settings.max_length or card.max_length)
         if settings.fast and card.task not in ("classify", "tag"):
             raise UserError(f"fast=yes is for classify and tag, and this model is for {card.task}.")
@@ -105,14 +107,17 @@ class TrainedModel:
             self._generator, results = Generator(task, precision), _WRITTEN
         self.schema = pa.schema([*results, ("problem", pa.string())])
 
-    def __call__(self, items: Sequence[str | Mapping[str, Any]]) -> list[Row]:
+    def __call__(
+        self, items: Sequence[str | Mapping[str, Any]], decoding: Prediction | None = None
+    ) -> list[Row]:
         """Takes texts, or rows with `text`, and `pair` for a second text or a question."""
         if isinstance(items, str):
             raise UserError("Give a list of texts, and not one text.")
         given = (dict(item) if isinstance(item, Mapping) else {"text": item} for item in items)
         rows = [prepared(self.card.task, row, self.card.paired) for row in given]
         problems = [row.get("problem") or self._problem(row) for row in rows]
-        found = iter(self._results([r for r, p in zip(rows, problems, strict=True) if not p]))
+        sound = [row for row, problem in zip(rows, problems, strict=True) if not problem]
+        found = iter(self._results(sound, decoding or self.settings))
         blank = dict.fromkeys(self.schema.names)
         return [blank | ({"problem": problem} if problem else next(found)) for problem in problems]
 
@@ -127,7 +132,7 @@ class TrainedModel:
             return "" if tokens else "no text"
         return ""
 
-    def _results(self, rows: list[Row]) -> list[Row]:
+    def _results(self, rows: list[Row], decoding: Prediction) -> list[Row]:
         task = self.task
         if not rows:
             return []
@@ -141,8 +146,8 @@ class TrainedModel:
         parts = [
             _parts(task, r["text"]) if isinstance(task, Seq2Seq) else [r["text"]] for r in rows
         ]
-        requests = [Request(part, self._settings.seed) for own in parts for part in own]
-        written = iter(self._generator(requests, self._settings))
+        requests = [Request(part, decoding.seed) for own in parts for part in own]
+        written = iter(self._generator(requests, decoding))
         by_row = ([next(written) for _ in own] for own in parts)
         return [
             {"output": " ".join(one.text for one in own), "ended": all(one.ended for one in own)}

@@ -5,6 +5,7 @@ listens on loopback alone.
 """
 
 import logging
+import math
 import os
 import shutil
 import signal
@@ -61,8 +62,11 @@ def is_ruled_out() -> bool:
     return not _sessions or _sessions[-1].use == "never"
 
 
-def wanted(*, large: bool) -> bool:
-    """Whether a piece of work should run on Ray. If so, Ray is connected on return."""
+def wanted(*, large: bool, data: bool = True) -> bool:
+    """Whether a piece of work should run on Ray. If so, Ray is connected on return.
+
+    Without `data`, the session does not get ready for Ray Data.
+    """
     if is_ruled_out():
         return False
     current = _sessions[-1]
@@ -72,6 +76,8 @@ def wanted(*, large: bool) -> bool:
         current.embedded = not _has_cluster()
         _connect(current.cleanup)
         current.connected = True
+        if data:
+            _start_ray_data(current.embedded)
     return True
 
 
@@ -119,6 +125,15 @@ def training_resources(workers: int) -> dict[str, int]:
             f"{workers - have} short. Lower train.workers or add nodes."
         )
     return {"GPU": 1} if kind == "GPU" else {"CPU": _cores_each(workers)}
+
+
+def replica_resources(replicas: int) -> dict[str, float]:
+    """What each replica of a service takes. They share GPUs or cores, if there are too few."""
+    import ray
+
+    if gpus := ray.cluster_resources().get("GPU"):
+        return {"num_gpus": 1 / math.ceil(replicas / gpus), "num_cpus": 0}
+    return {"num_cpus": _cores_each(replicas) if replicas <= cores() else 0}
 
 
 def _cores_each(workers: int) -> int:
@@ -231,7 +246,6 @@ def _connect(cleanup: ExitStack) -> None:
             _join(cleanup, quiet, options)
     if callable(on_termination) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler prints a crash report
-    _set_up_ray_data()
 
 
 def _join(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
@@ -278,9 +292,15 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     left_out = patch.multiple(ray._private.node.Node, **dict.fromkeys(unused, DEFAULT))
     with _environment({"HOME": str(home)}), left_out:
         ray.init("local", include_dashboard=False, runtime_env=worker_environment, **options)
+
+
+def _start_ray_data(embedded: bool) -> None:
+    import ray
+
     # Workers would start only after Ray Data's own helpers, with the cores idle meanwhile.
-    for _ in range(cores()):
+    for _ in range(cores() * embedded):
         ray.remote(_set_up_ray_data).remote()
+    _set_up_ray_data()
 
 
 def _set_up_ray_data() -> None:

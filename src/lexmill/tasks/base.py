@@ -1,5 +1,6 @@
 """The contract between a model and the one training loop and the one inference path."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -79,6 +80,7 @@ class Task(ABC):
 
     def pretrained(self, auto_class: Any, dtype: torch.dtype, **options: Any) -> Network:
         transformers.logging.disable_progress_bar()
+        logging.getLogger("DeepSpeed").addFilter(_is_error)  # transformers imports it to save
         # By default transformers would fetch kernels from the hub, and swap them in at any time.
         options |= {"dtype": dtype, "use_kernels": False}
         network = _load(auto_class.from_pretrained, self.model, **options)
@@ -97,10 +99,13 @@ class TrainableTask(Task):
 
     schema: ClassVar[pa.Schema]
     """Of the examples that `encode` gives."""
-    together: ClassVar[int] = 1
-    """If above 1, each run of so many examples in a global batch is a pass of its own."""
     architectures: ClassVar[str] = ""
     """The name of transformers' table of the model types that can do the task."""
+
+    @property
+    def together(self) -> int:
+        """If above 1, each run of so many examples in a global batch is a pass of its own."""
+        return 1
 
     def check(self) -> None:
         """Refuses a model that does not suit the task, without loading its weights."""
@@ -145,6 +150,10 @@ class PredictingTask(Task):
 @lru_cache(maxsize=8)
 def load_tokenizer(model: Model, **options: Any) -> Any:
     return _load(transformers.AutoTokenizer.from_pretrained, model, **options)
+
+
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
 
 
 def _load(from_pretrained: Callable[..., Any], model: Model, **options: Any) -> Any:

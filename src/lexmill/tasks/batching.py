@@ -60,7 +60,8 @@ def model_inputs(network: Network, examples: Sequence[Row]) -> dict[str, Any]:
 
 
 def size_of(example: Row) -> int:
-    return len(example["input_ids"]) + len(example.get("second_ids") or ())
+    """In tokens. An example that is more than its `input_ids` may state its `size`."""
+    return example.get("size") or len(example["input_ids"]) + len(example.get("second_ids") or ())
 
 
 def in_passes(examples: Iterable[Row], tokens: int, *, packed: bool) -> list[list[Row]]:

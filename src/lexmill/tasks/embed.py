@@ -87,7 +87,9 @@ class EmbedScored(TrainableTask, Embed):
 class EmbedMatching(EmbedScored):
     """Trains a `text` to be nearer to its `pair` than to those of the rows drawn with it."""
 
-    together = 16
+    @property
+    def together(self) -> int:
+        return 16
 
     def targets(self, examples: Sequence[Row]) -> torch.Tensor:
         """Which other rows are no rivals, since they share the text or the pair."""

@@ -4,7 +4,6 @@ Both show weights and optimiser state whole, whatever their sharding, so a check
 wrote loads in the other, on any number of workers.
 """
 
-import logging
 import math
 from typing import Any
 
@@ -163,8 +162,6 @@ class DeepSpeedEngine(Engine):
 
 
 def make_engine(task: TrainableTask, network: Network, settings: Training) -> Engine:
-    # With either engine, since transformers imports DeepSpeed to save a model.
-    logging.getLogger("DeepSpeed").addFilter(_is_error)
     return (DeepSpeedEngine if settings.is_distributed else Engine)(task, network, settings)
 
 
@@ -202,10 +199,6 @@ def deepspeed_config(settings: Training) -> dict[str, Any]:
     return config
 
 
-def _is_error(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR
-
-
 def _import_deepspeed() -> Any:
     import deepspeed
 
@@ -217,7 +210,7 @@ def _import_deepspeed() -> Any:
 
 def _optimizer(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
     if settings.optimizer == "adamw":
-        return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+        return torch.optim.AdamW(groups, settings.learning_rate, eps=settings.epsilon, fused=True)
     # TensorFlow's starting value, which CTRL's learning rate was chosen for.
     options: Any = {"initial_accumulator_value": 0.1, "fused": hardware.device().type == "cpu"}
     return torch.optim.Adagrad(groups, settings.learning_rate, **options)

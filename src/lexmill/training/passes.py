@@ -65,13 +65,13 @@ class Stepper:
 
     def _run(self, examples: list[Row], *, learn: bool) -> Totals:
         engine, device = self.engine, hardware.device()
+        engine.forward.train(learn)
         passes = [(self.task.collate(engine.network, p), own) for p, own in self._deal(examples)]
         terms = sorted({term for batch, _ in passes for term in batch.counts})
         counts = engine.reduce([sum(b.counts.get(t, 0) * own for b, own in passes) for t in terms])
         scales = [(term != MISTAKES) / max(n, 1) for term, n in zip(terms, counts, strict=True)]
         weights, zero = torch.tensor(scales, device=device), torch.zeros((), device=device)
         sums = torch.zeros_like(weights)
-        engine.forward.train(learn)
         formats = map(hardware.dtype, (engine.settings.precision, engine.settings.weights))
         with torch.set_grad_enabled(learn), hardware.emulating(*formats):
             for batch, own in passes:

@@ -33,6 +33,12 @@ class Training:
     """Parameters whose names hold one of these are not trained."""
     freeze_epochs: Count = added(0)
     """If above 0, `freeze` holds for a first stage of so many epochs, and `epochs` follow it."""
+    freeze_rate: Amount = added(0.0)
+    """The learning rate of that stage, if it has its own."""
+    warmup_steps: Count = added(0)
+    """If above 0, it replaces the share `warmup`."""
+    epsilon: Amount = added(1e-8)
+    """AdamW's."""
     eval_steps: Count = added(0)
     """How often to measure the held-out loss; 0 for once an epoch."""
     keep: Literal["last", "best"] = added("last")
@@ -78,7 +84,7 @@ class Training:
 
     def rate_at(self, step: int, steps: int) -> float:
         """The learning rate of a step, counted from 0."""
-        rising = round(self.warmup * steps)
+        rising = self.warmup_steps or round(self.warmup * steps)
         if step < rising:
             return self.learning_rate * (step + 1) / rising
         if self.schedule == "constant":

@@ -38,7 +38,10 @@ def plan_training(
     examples = plan.add(f"{name}-tokens", encode, task, rows)
     dev = dev_rows and plan.add(f"{name}-dev-tokens", encode, task, dev_rows)
     if settings.freeze_epochs:
-        frozen = replace(settings, epochs=settings.freeze_epochs, freeze_epochs=0)
+        rate = settings.freeze_rate or settings.learning_rate
+        frozen = replace(
+            settings, epochs=settings.freeze_epochs, freeze_epochs=0, learning_rate=rate
+        )
         first = plan.add(f"{name}-frozen", fit, task, frozen, seed, examples, dev)
         task, seed = replace(task, model=Model.trained_by(first)), seed + 1
         settings = replace(settings, freeze=(), freeze_epochs=0)

@@ -1,0 +1,164 @@
+"""`lexmill link` and `lexmill serve`: puts an index, a trained linker or a trained model to use."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import pyarrow as pa
+
+from lexmill import predicting, recipes
+from lexmill.formats.mentions import read_documents
+from lexmill.inference.settings import LINKER_CARD, LISTING
+from lexmill.linking.settings import Linking
+from lexmill.runtime import cluster, settings, shards, storage, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.progress import log
+from lexmill.runtime.steps import Facts, Step, read_versioned, step
+from lexmill.runtime.tables import Row
+from lexmill.serving.settings import TOKEN, Serving
+
+if TYPE_CHECKING:
+    from lexmill.linking.linker import Linker
+    from lexmill.retrieval.index import Ask
+
+
+@dataclass(frozen=True)
+class LinkerFiles:
+    index: str
+    listed: str
+    """The content of its listing, so that a step's hash follows it."""
+    model: Model | None
+    settings: Linking
+
+    def load(self, ask: "Ask | None" = None) -> "Linker":
+        from lexmill.linking.linker import Linker
+        from lexmill.retrieval.index import Index
+
+        index, ranker = Index(self.index, ask=ask), None
+        if self.model:
+            card = read_versioned(f"{self.model.location}/{LINKER_CARD}")
+            make = recipes.find(card["recipe"]).ranker
+            assert make
+            ranker = make(self.model, card["ranker"], index)
+        return Linker(index, ranker, self.settings)
+
+
+@dataclass(frozen=True)
+class _LinkSettings(Linking):
+    ray: cluster.RayUse = settings.placement("auto")
+
+
+@dataclass(frozen=True)
+class _LinkerService(Serving, Linking):
+    pass
+
+
+@dataclass(frozen=True)
+class _ModelService(Serving, predicting.Settings):
+    pass
+
+
+def find_linker(name: str, chosen: Linking) -> LinkerFiles:
+    """`name` is an index, a linking recipe's run, or its model."""
+    folder = _linker_in(name)
+    index = _index_in(chosen.index or name) or (
+        folder and not chosen.index and _index_in(folder.rpartition("/")[0])
+    )
+    if not (folder or _index_in(name)):
+        raise UserError(
+            f"{storage.redact(name)} is neither an index nor a run of a linking recipe."
+        )
+    if not index:
+        raise UserError(
+            f"{storage.redact(chosen.index or name)} holds no index. Name one with index=URI."
+        )
+    listed = storage.read_bytes(f"{index}/{LISTING}").decode()
+    return LinkerFiles(index, listed, find_model(folder) if folder else None, chosen)
+
+
+def link(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:
+    """Writes a row for each mention. Returns the number of `rows`, and of those that are `nil`."""
+    chosen = settings.override(_LinkSettings(), changes)
+    output, files = predicting.Output(out, inputs), find_linker(name, chosen)
+    output.keep_out_of(files.index, *[files.model.location] if files.model else [])
+    documents = output.plan.add("documents", read_documents, output.files, False)
+    links = output.plan.add("links", link_documents, files, documents)
+    with output.made(chosen.ray):
+        output.write(_links_schema(), map(tables.read_shard, tables.shard_uris(links)))
+        nil = sum(row["id"] is None for row in tables.read_rows(links, ["id"]))
+        return {"rows": tables.count_rows(links), "nil": nil}
+
+
+@step(version=1)
+def link_documents(here: Step, files: LinkerFiles, documents: Step) -> Facts:
+    return shards.map_table(here, _links_schema(), documents, _Links(files), uses_model=True)
+
+
+def serve(name: str, changes: Mapping[str, Any]) -> NoReturn:
+    chosen: Serving
+    if _linker_in(name) or _index_in(name):
+        chosen = linking = settings.override(_LinkerService(), changes)
+        load = find_linker(name, linking).load
+    else:
+        chosen = model = settings.override(_ModelService(), changes)
+        load = partial(_same, model.load(name))  # its weights load on first use, in the replica
+
+    from lexmill.serving import guard, on_ray
+
+    token = os.environ.pop(TOKEN, "").strip()
+    if not (token or guard.is_loopback(chosen.host)):
+        raise UserError(
+            f"Others could reach {chosen.host}. Set {TOKEN} to a secret that they must send."
+        )
+    address = f"http://{f'[{chosen.host}]' if ':' in chosen.host else chosen.host}:{chosen.port}"
+    on_ray.run(
+        load,
+        chosen,
+        guard.digest_of(token),
+        lambda: log.info("Serving at %s. Ctrl-C ends it.", address),
+    )
+
+
+class _Links:
+    """Keeps its linker from shard to shard."""
+
+    def __init__(self, files: LinkerFiles) -> None:
+        self._files = files
+        self._linker: Linker | None = None
+
+    def __call__(self, documents: Iterator[Row]) -> Iterator[Row]:
+        self._linker = self._linker or self._files.load()
+        for chunk in tables.batched(documents, 64):
+            for document, links in zip(chunk, self._linker.link(chunk), strict=True):
+                yield from (one | {"document": document["id"]} for one in links)
+
+
+def _links_schema() -> pa.Schema:
+    from lexmill.linking.linker import LINK
+
+    return pa.schema([("document", pa.string()), *LINK])
+
+
+def _same(model: Any, ask: Any) -> Any:
+    return model
+
+
+def _linker_in(name: str) -> str:
+    return next(
+        (
+            storage.absolute(p)
+            for p in (name, f"{name}/model")
+            if storage.exists(f"{p}/{LINKER_CARD}")
+        ),
+        "",
+    )
+
+
+def _index_in(name: str) -> str:
+    return next(
+        (storage.absolute(p) for p in (name, f"{name}/index") if storage.exists(f"{p}/{LISTING}")),
+        "",
+    )

@@ -1,0 +1,52 @@
+"""Steps on tables of documents that both linking recipes take."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from lexmill.formats import linked
+from lexmill.formats.records import column_key
+from lexmill.inference.settings import LINKER_CARD
+from lexmill.retrieval.building import listing_of
+from lexmill.retrieval.index import Index
+from lexmill.runtime import shards, storage, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.steps import Facts, Step, step, write_versioned
+from lexmill.runtime.tables import Row
+
+
+def open_index(index: Step) -> Index:
+    """One that `plan_index` made."""
+    return Index(*listing_of(index))
+
+
+def set_names(patterns: Sequence[str]) -> list[str]:
+    """`test` for one set of files. For several, with the shortest ends that tell their paths apart."""
+    if len(patterns) < 2:
+        return ["test"] * len(patterns)
+    paths = [re.sub(r"\.[^/]*$", "", storage.redact(p).rstrip("/*")).split("/") for p in patterns]
+    for depth in range(1, max(map(len, paths), default=0) + 2):
+        names = [column_key(os.path.join(*path[-depth:])) for path in paths]
+        if len(set(names)) == len(names) and all(names):
+            return [f"test-{name.removesuffix('_test')}" for name in names]
+    raise UserError(f"Two of {', '.join(map(storage.redact, patterns))} have one name. Rename one.")
+
+
+@step(version=1)
+def take_share(here: Step, sources: Sequence[Step], start: float, end: float, seed: int) -> Facts:
+    """The documents whose texts' hashes lie between two shares, so equal texts stay together."""
+    select = partial(_between, start, end, seed)
+    return shards.map_shards(here, linked.SCHEMA, tables.shard_uris(*sources), select)
+
+
+@step(version=1)
+def write_card(here: Step, recipe: str, ranker: Facts) -> Facts:
+    write_versioned(here.path(f"files/{LINKER_CARD}"), {"recipe": recipe, "ranker": ranker})
+    return {}
+
+
+def _between(start: float, end: float, seed: int, uri: str) -> Iterator[Row]:
+    for document in tables.shard_rows(uri):
+        if start <= shards.stable_hash(f"{seed} {document['text']}") / 2**63 < end:
+            yield document

@@ -1,0 +1,106 @@
+"""The weight of the prior, and the scores of each decoder with and without it."""
+
+import bisect
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import get_args
+
+from lexmill.formats.linked import surface
+from lexmill.linking.mixing import MODEL_ALONE, Mix, Scored, fit_mix
+from lexmill.linking.steps import open_index
+from lexmill.recipes.global_ed import vocabulary
+from lexmill.recipes.global_ed.ranker import Disambiguator
+from lexmill.recipes.global_ed.settings import Decoding, Order, Split
+from lexmill.recipes.global_ed.task import MaskedEntities
+from lexmill.runtime import tables
+from lexmill.runtime.models import Model
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Row
+
+FREQUENCIES = {"0": 0, "1 to 10": 10, "11 to 50": 50, "over 50": float("inf")}
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    max_length: int
+    entities: Step
+    index: Step
+    split: Split
+
+    def load(self) -> Disambiguator:
+        task = MaskedEntities(self.model, self.max_length)
+        rows = vocabulary.read_vocabulary(self.entities.path("files"))
+        return Disambiguator(
+            task, rows, open_index(self.index), Decoding("local", self.split), MODEL_ALONE
+        )
+
+
+@step(version=1)
+def weigh_prior(here: Step, trained: Trained, dev: Step) -> Facts:
+    documents, ranker = list(tables.read_rows(dev)), trained.load()
+    scored = []
+    for mention, answer in _paired(
+        documents, ranker.answers(documents, ranker.described(documents))
+    ):
+        own = [
+            pair
+            for pair in zip(mention["candidates"], mention["priors"], strict=True)
+            if pair[0] in answer["scores"]
+        ]
+        logits, is_right = (
+            [answer["scores"][id] for id, _ in own],
+            [id in mention["gold"] for id, _ in own],
+        )
+        scored.append(Scored([prior for _, prior in own], logits, is_right))
+    return {"mix": asdict(fit_mix(scored))}
+
+
+@step(version=1)
+def score_set(here: Step, trained: Trained, weighed: Step, documents: Step, kb: Step) -> Facts:
+    rows, ranker = list(tables.read_rows(documents)), trained.load()
+    counts, described = vocabulary.link_counts(kb), ranker.described(rows)
+    firsts = [[{"id": next(iter(m["candidates"]), None)} for m in d["mentions"]] for d in rows]
+    systems, decisions = {"first": scores(_paired(rows, firsts), counts)}, {}
+    mixes = {"": MODEL_ALONE, "_prior": Mix(**weighed.facts()["mix"])}
+    for order, suffix in itertools.product(get_args(Order), mixes):
+        ranker.decoding, ranker.mix = replace(ranker.decoding, order=order), mixes[suffix]
+        answers = ranker.answers(rows, described)
+        systems[order + suffix] = scores(_paired(rows, answers), counts)
+        decisions[order + suffix] = [
+            [a["step"], surface(rows[0], m), a["id"], a["score"], " | ".join(m["gold"]) or "NIL"]
+            for m, a in (_paired(rows[:1], answers[:1], nil=True))[:40]
+            if a["id"]
+        ]
+    return {"systems": systems, "decisions": decisions}
+
+
+def scores(pairs: Sequence[tuple[Row, Row]], counts: Mapping[str, float]) -> Facts:
+    """Over the mentions that have an entity. Recall is the in-KB accuracy."""
+    right = sum(answer["id"] in mention["gold"] for mention, answer in pairs)
+    answered = sum(answer["id"] is not None for _, answer in pairs)
+    by_frequency: dict[str, list[bool]] = {name: [] for name in FREQUENCIES}
+    for mention, answer in pairs:
+        if not set(mention["gold"]).isdisjoint(mention["candidates"]):
+            bucket = bisect.bisect_left([*FREQUENCIES.values()], counts.get(mention["gold"][0], 0))
+            by_frequency[[*FREQUENCIES][bucket]].append(answer["id"] in mention["gold"])
+    return {
+        "mentions": len(pairs),
+        "accuracy": right / max(len(pairs), 1),
+        "precision": right / max(answered, 1),
+        "f1": 2 * right / max(answered + len(pairs), 1),
+        "candidate_recall": sum(map(len, by_frequency.values())) / max(len(pairs), 1),
+        "by_frequency": {name: [sum(own), len(own)] for name, own in by_frequency.items()},
+    }
+
+
+def _paired(
+    documents: Sequence[Row], answers: Sequence[Sequence[Row]], *, nil: bool = False
+) -> list[tuple[Row, Row]]:
+    return [
+        (mention, answer)
+        for document, own in zip(documents, answers, strict=True)
+        for mention, answer in zip(document["mentions"], own, strict=True)
+        if mention["gold"] or nil
+    ]

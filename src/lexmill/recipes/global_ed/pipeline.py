@@ -1,0 +1,138 @@
+"""The steps of `global-ed`: entities and their index, pretraining, fine-tuning and scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib import resources
+
+from lexmill.formats.mentions import read_documents
+from lexmill.linking.candidates import Lookup
+from lexmill.linking.mixing import MODEL_ALONE, Mix
+from lexmill.linking.steps import set_names, take_share, write_card
+from lexmill.recipes.global_ed import evaluation, titles, vocabulary
+from lexmill.recipes.global_ed.ranker import Disambiguator
+from lexmill.recipes.global_ed.results import collect_results
+from lexmill.recipes.global_ed.settings import Data, Settings
+from lexmill.recipes.global_ed.task import MaskedEntities
+from lexmill.retrieval import kb, wikipedia
+from lexmill.retrieval.building import plan_index
+from lexmill.retrieval.encoder import find_encoder
+from lexmill.running import Results
+from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.outputs import find_inputs
+from lexmill.runtime.progress import log
+from lexmill.runtime.reading import InputFile, one_file
+from lexmill.runtime.steps import Plan, Step
+from lexmill.training.steps import plan_training
+
+MAX_HELD_OUT = 200
+"""Articles, which are long."""
+
+
+def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
+    data = _or_sample(settings.data)
+    task = MaskedEntities(find_model(settings.model), settings.max_length, shape=settings.shape)
+    task.check()
+    settings.pretrain.check()
+    settings.train.check()
+    dumps = find_inputs(data.wikipedia)
+    for file in (file for file in dumps if not wikipedia.holds_articles(file)):
+        raise UserError(f"{file} is no Wikipedia dump. Give a table of entities as data.kb.")
+    sources, pages = kb.plan_sources(plan, "kb", [*dumps, *find_inputs(data.kb)])
+    files = titles.TitleFiles(_file(data.titles), _file(data.redirects), pages)
+
+    def read(name: str, patterns: Sequence[str]) -> Step:
+        raw = plan.add(f"read-{name}", read_documents, find_inputs([*patterns, *data.texts]), True)
+        return plan.add(f"{name}-titles", titles.settle_titles, raw, files)
+
+    given = {"train": data.train, "dev": data.dev}
+    given |= {n: (p,) for n, p in zip(set_names(data.test), data.test, strict=True)}
+    sets = {name: read(name, patterns) for name, patterns in given.items() if patterns}
+    encoder, persons = find_encoder(settings.encoder), _file(data.persons)
+    plan.add("persons", titles.list_persons, persons, pages)
+    plan.then(
+        lambda: _plan_models(plan, replace(settings, data=data), task, encoder, sources, sets)
+    )
+    return lambda: collect_results(settings, {step.name: step for step in plan})
+
+
+def _plan_models(
+    plan: Plan,
+    settings: Settings,
+    task: MaskedEntities,
+    encoder: Model,
+    sources: list[Step],
+    sets: dict[str, Step],
+) -> None:
+    steps, seed = {step.name: step for step in plan}, settings.seed
+    articles = steps.get("kb-articles")
+    if "dev" not in sets:
+        whole, share = sets.get("train") or steps["kb-articles"], settings.data.held_out
+        share = (
+            share
+            if "train" in sets
+            else min(share, MAX_HELD_OUT / max(tables.count_rows(whole), 1))
+        )
+        sets["dev"] = plan.add("dev-documents", take_share, [whole], 0.0, share, seed)
+        rest = plan.add("train-documents", take_share, [whole], share, 1.0, seed)
+        if "train" in sets:
+            sets["train"] = rest
+        else:
+            articles = rest
+    if "train" in sets:
+        sources = [*sources, plan.add("train-links", wikipedia.count_links, sets["train"], True)]
+    entities = plan.add("entities", kb.join_entities, sources, settings.pageless)
+    index = plan_index(plan, "index", entities, encoder, settings.index)
+    lookup = Lookup(settings.decode.candidates, settings.decode.aliases_only)
+    sets = {
+        name: plan.add(
+            f"{name}-candidates", titles.find_candidates, own, index, lookup, steps["persons"]
+        )
+        for name, own in sets.items()
+    }
+    train, chosen = sets.pop("train", None), _file(settings.data.vocabulary)
+    described = (
+        (index, [train, sets["dev"]] if train else []) if task.shape.described else (None, [])
+    )
+    known = plan.add(
+        "vocabulary", vocabulary.choose_entities, entities, chosen, settings.entities, *described
+    )
+    task = replace(task, entities=known, masked=settings.pretrain_masked)
+    if articles:
+        pretrained = plan_training(plan, "pretrain", task, settings.pretrain, seed, articles)
+        task = replace(task, model=Model.trained_by(pretrained))
+    if train:
+        task = replace(task, masked=settings.train_masked, among_candidates=True)
+        tuned = plan_training(plan, "train", task, settings.train, seed, train, sets["dev"])
+        task = replace(task, model=Model.trained_by(tuned))
+    trained = evaluation.Trained(task.model, task.max_length, known, index, settings.decode.split)
+    weighed = plan.add("prior", evaluation.weigh_prior, trained, sets["dev"])
+    for name, documents in sets.items():
+        plan.add(f"{name}-scores", evaluation.score_set, trained, weighed, documents, entities)
+
+    def add_card() -> None:
+        mix = Mix(**weighed.facts()["mix"]) if settings.decode.prior else MODEL_ALONE
+        plan.add(
+            "card",
+            write_card,
+            "global-ed",
+            Disambiguator.card(task.max_length, settings.decode, mix),
+        )
+
+    plan.then(add_card)
+
+
+def _or_sample(data: Data) -> Data:
+    if data.wikipedia or data.train:
+        return data
+    if data.kb or data.dev or data.test:
+        raise UserError("There is nothing to learn from. Give data.wikipedia, data.train or both.")
+    log.info("No data is given, so this runs on a bundled, model-written sample.")
+    folder = resources.files(__package__) / "sample"
+    files = {"wikipedia": "wiki.xml", "train": "train.jsonl", "test": "test.jsonl"}
+    return replace(data, **{key: (str(folder / name),) for key, name in files.items()})  # type: ignore[arg-type]
+
+
+def _file(uri: str) -> InputFile | None:
+    return one_file(uri) if uri else None

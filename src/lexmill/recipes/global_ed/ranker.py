@@ -1,0 +1,129 @@
+"""A trained model that chooses among the candidates of each mention of a document."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from lexmill.inference.predictor import PASS_TOKENS, Loaded
+from lexmill.linking.candidates import Lookup
+from lexmill.linking.mixing import Mix, choice
+from lexmill.recipes.global_ed import vocabulary
+from lexmill.recipes.global_ed.decoding import Problem, decode
+from lexmill.recipes.global_ed.network import MASK, UNKNOWN, positions_of
+from lexmill.recipes.global_ed.settings import Decoding
+from lexmill.recipes.global_ed.task import MaskedEntities
+from lexmill.recipes.global_ed.titles import read_persons, with_coreference
+from lexmill.recipes.global_ed.windows import Window, windows_of
+from lexmill.retrieval.index import Index
+from lexmill.retrieval.vectors import Array
+from lexmill.runtime.models import Model
+from lexmill.runtime.shards import stable_hash
+from lexmill.runtime.steps import Facts
+from lexmill.runtime.tables import Row
+from lexmill.tasks.batching import in_passes
+
+UNANSWERED: Row = {"id": None, "score": None, "step": None, "scores": {}}
+
+
+class Disambiguator(Loaded):
+    def __init__(
+        self, task: MaskedEntities, rows: dict[str, int], index: Index, decoding: Decoding, mix: Mix
+    ) -> None:
+        super().__init__(task, "fp32")
+        self._task, self._rows, self._index = task, rows, index
+        self.decoding, self.mix = decoding, mix
+        self.lookup = Lookup(decoding.candidates, decoding.aliases_only)
+        self.persons: frozenset[str] = frozenset()
+
+    @classmethod
+    def from_card(cls, model: Model, card: Facts, index: Index) -> "Disambiguator":
+        task, rows = (
+            MaskedEntities(model, card["max_length"]),
+            vocabulary.read_vocabulary(model.location),
+        )
+        made = cls(task, rows, index, Decoding(**card["decoding"]), Mix(**card["mix"]))
+        made.persons = read_persons(model.location)
+        return made
+
+    @staticmethod
+    def card(max_length: int, decoding: Decoding, mix: Mix) -> Facts:
+        return {"max_length": max_length, "decoding": asdict(decoding), "mix": asdict(mix)}
+
+    def __call__(self, documents: Sequence[Row]) -> list[list[Row]]:
+        documents = [with_coreference(d, self.persons, self.lookup.k) for d in documents]
+        return self.answers(documents, self.described(documents))
+
+    def described(self, documents: Sequence[Row]) -> dict[str, Array]:
+        """The vector of each candidate that the model can choose, and of [MASK] under ""."""
+        ids = list({id: None for d in documents for m in d["mentions"] for id in m["candidates"]})
+        if not (self.network.shape.described and ids):
+            return dict.fromkeys(
+                ["", *filter(self._rows.__contains__, ids)], np.zeros(0, np.float16)
+            )
+        vectors = vocabulary.describe(self._index, ids)
+        return dict(zip(ids, vectors, strict=True)) | {"": np.zeros_like(vectors[0])}
+
+    @torch.inference_mode()
+    def answers(self, documents: Sequence[Row], described: dict[str, Array]) -> list[list[Row]]:
+        """Also each mention's `step` in its window, and the `scores` of its candidates."""
+        found = [[UNANSWERED] * len(document["mentions"]) for document in documents]
+        budget = 2 * PASS_TOKENS[self.network.device.type]
+        for group in in_passes(self.windows(documents, described), budget, packed=True):
+            problems = [self.problem(one["window"], one["mentions"], described) for one in group]
+            decode(self.network, problems, self.decoding.order)
+            for one, problem in zip(group, problems, strict=True):
+                for step, (place, (_, scores)) in enumerate(problem.answers.items()):
+                    if place in problem.targets:
+                        mention = one["mentions"][one["window"].members[place]]
+                        own = scores[: len(mention["candidates"])].cpu().numpy()
+                        found[one["document"]][mention["number"]] = choice(
+                            mention["candidates"], own
+                        ) | {
+                            "step": 0 if self.decoding.order == "local" else step,
+                            "scores": dict(zip(mention["candidates"], own.tolist(), strict=True)),
+                        }
+        return found
+
+    def windows(self, documents: Sequence[Row], described: dict[str, Array]) -> Iterator[Row]:
+        """Mentions without candidates stay out. The others' are shuffled: no tie favours the first."""
+        for place, document in enumerate(documents):
+            mentions = []
+            for number, one in enumerate(document["mentions"]):
+                priors = dict(zip(one["candidates"], one["priors"], strict=True))
+                if ids := sorted((id for id in priors if id and id in described), key=stable_hash):
+                    own = {
+                        "number": number,
+                        "candidates": ids,
+                        "priors": [priors[id] for id in ids],
+                    }
+                    mentions.append(one | own)
+            for window in windows_of(self._task, document["text"], mentions, self.decoding.split):
+                size = len(window.input_ids) + len(window.members)
+                yield {"document": place, "window": window, "mentions": mentions, "size": size}
+
+    def problem(
+        self, window: Window, mentions: Sequence[Row], described: dict[str, Array]
+    ) -> Problem:
+        network, own = self.network, [mentions[member] for member in window.members]
+        device, width = network.device, max(len(one["candidates"]) for one in own)
+        lists = [["", *one["candidates"], *[""] * (width - len(one["candidates"]))] for one in own]
+        rows = [[self._rows.get(id, UNKNOWN) if id else MASK for id in ids] for ids in lists]
+        texts = torch.from_numpy(np.array([[described[id] for id in ids] for ids in lists]))
+        vectors, bias = network.entities(torch.tensor(rows, device=device), texts.to(device))
+        offsets = np.full((len(own), width), -np.inf, np.float32)
+        for row, one in zip(offsets, own, strict=True):
+            row[: len(one["priors"])] = self.mix.scores(one["priors"])
+        ids = torch.tensor([window.input_ids], device=device)
+        owners = torch.zeros(len(own), dtype=torch.long, device=device)
+        places = network.places(ids, owners, positions_of(window.spans).to(device))
+        return Problem(
+            words=network.bert.embeddings(ids)[0],
+            places=places,
+            tokens=network.entity_tokens(vectors[:, 0], places),
+            vectors=vectors[:, 1:],
+            offsets=torch.from_numpy(offsets).to(device) + self.mix.model * bias[:, 1:],
+            targets={window.members.index(target) for target in window.targets},
+            weight=self.mix.model,
+        )

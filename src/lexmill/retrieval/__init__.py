@@ -1,0 +1,1 @@
+"""Indexes of a knowledge base, which give the candidates for a mention."""

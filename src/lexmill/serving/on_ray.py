@@ -1,0 +1,130 @@
+"""Runs the service on Ray Serve, and the parts of its index on actors."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import ray
+from ray import serve
+from ray.serve.config import BackpressureConfig
+
+from lexmill.runtime import cluster
+from lexmill.runtime.errors import UserError
+from lexmill.serving.metrics import Metrics, Snapshot, exposition
+from lexmill.serving.settings import Serving
+
+Load = Callable[[Any], Any]
+"""Makes the backend, given an index's `Ask` or None."""
+
+POST_SECONDS = 2
+# Beyond its queue, a replica takes so many requests, to refuse them or to show its health.
+_SPARE_REQUESTS = 64
+
+
+class _Board:
+    """An actor on which each replica posts its counts."""
+
+    def __init__(self) -> None:
+        self._posts: dict[str, tuple[float, Snapshot]] = {}
+
+    def post(self, replica: str, snapshot: Snapshot) -> dict[str, Snapshot]:
+        now = time.monotonic()
+        self._posts[replica] = now, snapshot
+        self._posts = {name: post for name, post in self._posts.items() if now - post[0] < 60}
+        return {name: own for name, (_, own) in self._posts.items()}
+
+
+@serve.ingress()
+class _Replica:
+    def __init__(
+        self, load: Load, settings: Serving, digest: bytes, board: Any, shelves: Sequence[Any]
+    ) -> None:
+        from lexmill.serving.app import make_app, warm_up
+
+        backend = load(partial(_ask, shelves) if shelves else None)
+        warm_up(backend)
+        self._board, self._metrics = board, Metrics()
+        self._name = serve.get_replica_context().replica_id.unique_id
+        self._app = make_app(backend, settings, digest, self._metrics, self._report)
+        self._posting = asyncio.create_task(self._keep_posting())
+
+    def __serve_build_asgi_app__(self) -> Any:
+        return self._app
+
+    async def _report(self) -> bytes:
+        return exposition(await self._board.post.remote(self._name, self._metrics.snapshot()))
+
+    async def _keep_posting(self) -> None:
+        while True:
+            self._board.post.remote(self._name, self._metrics.snapshot())
+            await asyncio.sleep(POST_SECONDS)
+
+
+def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], object]) -> NoReturn:
+    """Serves until it is interrupted."""
+    _require_port(settings)
+    with cluster.session("always"):
+        cluster.wanted(large=True, data=False)
+        logging.getLogger("ray.serve").disabled = True
+        if serve.context._get_global_client(raise_if_no_controller_running=False):
+            raise UserError(
+                "Ray Serve runs on this cluster already, with an address of its own. End it with "
+                "`serve shutdown`, or unset RAY_ADDRESS to serve from this machine."
+            )
+        cluster.before_leaving(serve.shutdown)
+        quiet = {"log_level": "WARNING", "enable_access_log": False}
+        address = {"host": settings.host, "port": settings.port}
+        serve.start(proxy_location="HeadOnly", http_options=address, logging_config=quiet)
+        try:
+            serve.run(_application(load, settings, digest), name="lexmill", logging_config=quiet)
+        except RuntimeError as error:
+            if "UserError: " not in str(error):
+                raise
+            raise UserError(str(error).rpartition("UserError: ")[2].splitlines()[0]) from None
+        on_ready()
+        while True:
+            time.sleep(3600)
+
+
+def _application(load: Load, settings: Serving, digest: bytes) -> Any:
+    from lexmill.retrieval.parts import Shelf
+
+    lasting = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)
+    shelves = [lasting(Shelf).remote() for _ in range(settings.actors)]
+    deployment = serve.deployment(
+        _Replica,
+        name="replica",
+        num_replicas=settings.replicas,
+        ray_actor_options=cluster.replica_resources(settings.replicas),
+        max_ongoing_requests=settings.queue + _SPARE_REQUESTS,
+        max_queued_requests=settings.queue,
+        backpressure_config=BackpressureConfig(status_code=429, retry_after_s=1),
+        health_check_period_s=1,
+        graceful_shutdown_wait_loop_s=0.1,
+        max_constructor_retry_count=3,
+    )
+    return deployment.bind(load, settings, digest, lasting(_Board).remote(), shelves)
+
+
+def _ask(shelves: Sequence[Any], root: str, parts: Sequence[Any], *question: Any) -> list[Any]:
+    """As `Shelf.ask`, with the parts dealt over the actors. The answers come in any order."""
+    asked = [
+        shelf.ask.remote(root, parts[n :: len(shelves)], *question)
+        for n, shelf in enumerate(shelves)
+    ]
+    return [answer for own in ray.get(asked) for answer in own]
+
+
+def _require_port(settings: Serving) -> None:
+    """Ray Serve would retry for a minute."""
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        socket.create_server((settings.host, settings.port), family=family).close()
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}."
+        ) from None

@@ -1,0 +1,63 @@
+"""Token sequences that are put together from pieces: a mention in its context, an entity's values."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from lexmill.runtime.models import Model
+from lexmill.runtime.tables import Row
+from lexmill.tasks.base import Task, load_tokenizer
+
+Ids = list[int]
+
+# Few tokens are longer, so a text is cut to this many characters a token before it is tokenised.
+TOKEN_CHARS = 12
+
+
+def tokenise(task: Task, texts: Sequence[str]) -> list[Ids]:
+    """Without special tokens: a `[SEP]` in a user's text stays text."""
+    options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+    unused = {"return_attention_mask": False, "return_token_type_ids": False}
+    filled = [text for text in texts if text]
+    found = iter(task.tokenizer(filled, **options, **unused)["input_ids"] if filled else ())
+    return [next(found) if text else [] for text in texts]
+
+
+@lru_cache(maxsize=8)
+def frame(model: Model) -> tuple[Ids, Ids]:
+    """The special tokens before and after a text."""
+    encoded = load_tokenizer(model)("a", return_special_tokens_mask=True)
+    ids, marks = encoded["input_ids"], encoded["special_tokens_mask"]
+    return ids[: marks.index(0)], ids[len(ids) - marks[::-1].index(0) :]
+
+
+def in_context(
+    task: Task, rows: Sequence[Row], room: int, context: int
+) -> list[tuple[Ids, Ids, Ids]]:
+    """Each row's `left`, `text` and `right` in `room` tokens, of which the text takes its fill.
+
+    Each side keeps its nearest tokens, `context` at most.
+    """
+    chars = TOKEN_CHARS * context
+    texts = []
+    for row in rows:
+        left, right = row.get("left") or "", row.get("right") or ""
+        texts += [
+            left[max(len(left) - chars, 0) :],
+            row["text"][: TOKEN_CHARS * room],
+            right[:chars],
+        ]
+    ids = tokenise(task, texts)
+    trimmed = []
+    for before, own, after in zip(ids[::3], ids[1::3], ids[2::3], strict=True):
+        spare = max(room - len(own), 0)
+        kept = min(len(before), context, max(spare // 2, spare - min(len(after), context)))
+        trimmed.append(
+            (before[len(before) - kept :], own[:room], after[: min(context, spare - kept)])
+        )
+    return trimmed
+
+
+def value_pieces(task: Task, entities: Sequence[Sequence[Row]], room: int) -> list[list[Ids]]:
+    """The tokens of each attribute's value, `room` at most."""
+    ids = iter(tokenise(task, [a["value"][: TOKEN_CHARS * room] for own in entities for a in own]))
+    return [[next(ids)[:room] for _ in own] for own in entities]
