@@ -4,6 +4,7 @@ import re
 import socket
 import string
 import sys
+import tempfile
 from collections import Counter
 from functools import cache
 
@@ -204,3 +205,20 @@ def wiki_index(tmp_path_factory, wiki, steady_bert):
     out = tmp_path_factory.mktemp("index")
     lexmill.index(wiki, out, {"encoder": steady_bert, "parts": 3})
     return str(out)
+
+
+@pytest.fixture
+def watched(tmp_path):
+    """An environment in which Python refuses outside contact, and the log of its attempts."""
+    from support import ROOT
+
+    log = tmp_path / "contacts"
+    (tmp_path / "home").mkdir()
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # Ray's socket paths have a limit
+        environment = {
+            "PYTHONPATH": str(ROOT / "tests/no_contact"),
+            "NO_CONTACT_LOG": str(log),
+            "HOME": str(tmp_path / "home"),
+            "RAY_TMPDIR": short,
+        }
+        yield os.environ | environment, log

@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import ipaddress
 import os
 import subprocess
 import sys
@@ -119,3 +120,30 @@ def started(command, log, **options):
         for member in run.alive():
             with suppress(psutil.Error):
                 member.kill()
+
+
+def refusals(log):
+    return [line for line in log.read_text().splitlines() if line.startswith("refused")]
+
+
+def titles(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            yield " ".join(process.cmdline())
+
+
+def listening(processes):
+    """The addresses on which any of the processes listens, read from their own network's tables."""
+    found = set()
+    for process in processes:
+        with suppress(OSError):
+            sockets = {os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()}
+            for table in ("tcp", "tcp6"):
+                for line in Path(f"/proc/{process.pid}/net/{table}").read_text().splitlines()[1:]:
+                    _, local, _, state, *_, inode = line.split()[:10]
+                    if state == "0A" and f"socket:[{inode}]" in sockets:
+                        packed = bytes.fromhex(local.partition(":")[0])
+                        words = (packed[n : n + 4][::-1] for n in range(0, len(packed), 4))
+                        address = ipaddress.ip_address(b"".join(words))
+                        found.add(str(getattr(address, "ipv4_mapped", None) or address))
+    return found

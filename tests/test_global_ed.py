@@ -1,5 +1,6 @@
 """The recipe `global-ed`: its windows, its decoders, and whole runs."""
 
+import itertools
 import json
 import runpy
 from dataclasses import replace
@@ -109,7 +110,7 @@ def test_each_stage_trains_its_own_parameters(run, steady_bert):
 
     def changed(name):
         values = [network.get_parameter(name) for network in networks]
-        return [not torch.equal(a, b) for a, b in zip(values, values[1:], strict=False)]
+        return [not torch.equal(a, b) for a, b in itertools.pairwise(values)]
 
     assert changed("bert.encoder.layer.0.output.dense.weight") == [False, True, True]
     assert changed("entities.table") == changed("entities.bias") == [True, True, False]

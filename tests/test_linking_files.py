@@ -47,7 +47,7 @@ def labels(found):
         ("a.csv", "id,town,name,synonyms,created_by\n7,Köln,Dom,Kölner Dom|Cathedral,me\n"),
         (
             "a.csv",
-            "Sights\n\nID;Town;Name;Synonyms\r\n7;Köln;Dom;Kölner Dom | Cathedral\r\n;;;\r\n".encode(
+            "KB\n\nID;Town;Name;Synonyms\n7;Köln;Dom;Kölner Dom | Cathedral\n;;;\r\n".encode(
                 "cp1252"
             ),
         ),
@@ -57,7 +57,8 @@ def labels(found):
         ),
         (
             "a.jsonl",
-            '{"id": 7.0, "at": {"town": "Köln"}, "name": "Dom", "synonyms": ["Kölner Dom", "Cathedral"], "x": null}\n',
+            '{"id": 7.0, "at": {"town": "Köln"}, "name": "Dom", '
+            '"synonyms": ["Kölner Dom", "Cathedral"], "x": null}\n',
         ),
         ("a.csv", "id,town,name,synonyms\n7,Köln,Dom,Kölner Dom\n7,,,Cathedral\n"),
     ],
@@ -143,7 +144,8 @@ def test_a_dump_and_its_ingested_table_give_the_same_entities(tmp_path, wiki):
 
 
 def test_a_link_to_no_page_is_an_entity_only_on_request(tmp_path):
-    page = "<page><title>A</title><ns>0</ns><id>1</id><revision><text>See [[B|b]].</text></revision></page>"
+    text = "<revision><text>See [[B|b]].</text></revision>"
+    page = f"<page><title>A</title><ns>0</ns><id>1</id>{text}</page>"
     dump = write(tmp_path / "d.xml", f"<mediawiki>{page}</mediawiki>")
     assert list(entities(tmp_path, dump)) == ["A"]
     assert aliases(entities(tmp_path, dump, pageless=True)["B"]) == {"B": 1, "b": 1}
@@ -205,10 +207,12 @@ def test_rows_of_one_text_are_one_document_and_nil_has_no_entity(tmp_path):
 
 def test_candidate_files_pair_up_with_their_conll_text(tmp_path):
     rows = [
-        "7\tNEWS\tU.S.\tEMPTYCTXT\tto\tCANDIDATES\t1,0.9,United States\t2,0.1,Us, Them\tGT:\t2,2,0.1,Us, Them",
+        "7\tNEWS\tU.S.\tEMPTYCTXT\tto\tCANDIDATES\t1,0.9,United States\t"
+        "2,0.1,Us, Them\tGT:\t2,2,0.1,Us, Them",
         "7\tNEWS\tNew York\tto\tEMPTYCTXT\tCANDIDATES\tEMPTYCAND\tGT:\t-1,5,New York, NY",
     ]
-    conll = "-DOCSTART- (7 NEWS)\nUS\tB\tUS\ta\tb\tc\nor\nRome\tB\tRome\ta\tb\tc\n\nNEW\tB\tx\ta\tb\tc\nYORK\tI\tx\ta\tb\tc\n"
+    conll = "-DOCSTART- (7 NEWS)\nUS\tB\tUS\ta\tb\tc\nor\nRome\tB\tRome\ta\tb\tc\n\n"
+    conll += "NEW\tB\tx\ta\tb\tc\nYORK\tI\tx\ta\tb\tc\n"
     listed = write(tmp_path / "aida_testA.csv", "\n".join(rows))
     found = documents(tmp_path, listed, write(tmp_path / "text", conll))
     assert labels(found) == [("US", ["Us, Them"]), ("NEW YORK", ["New York, NY"])]

@@ -1,63 +1,28 @@
 """The embedded Ray and the head of cluster/start.sh: private, on loopback, and gone afterwards."""
 
-import ipaddress
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import LEXMILL, ROOT, as_words, isolation, started, wait_for
+from support import (
+    LEXMILL,
+    ROOT,
+    as_words,
+    isolation,
+    listening,
+    refusals,
+    started,
+    titles,
+    wait_for,
+)
 
 BIN = Path(sys.executable).parent
-
-
-@pytest.fixture
-def watched(tmp_path):
-    """An environment in which Python refuses outside contact, and the log of its attempts."""
-    log = tmp_path / "contacts"
-    (tmp_path / "home").mkdir()
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # Ray's socket paths have a limit
-        environment = {
-            "PYTHONPATH": str(ROOT / "tests/no_contact"),
-            "NO_CONTACT_LOG": str(log),
-            "HOME": str(tmp_path / "home"),
-            "RAY_TMPDIR": short,
-        }
-        yield os.environ | environment, log
-
-
-def refusals(log):
-    return [line for line in log.read_text().splitlines() if line.startswith("refused")]
-
-
-def titles(processes):
-    for process in processes:
-        with suppress(psutil.Error):
-            yield " ".join(process.cmdline())
-
-
-def listening(processes):
-    """The addresses on which any of the processes listens, read from their own network's tables."""
-    found = set()
-    for process in processes:
-        with suppress(OSError):
-            sockets = {os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()}
-            for table in ("tcp", "tcp6"):
-                for line in Path(f"/proc/{process.pid}/net/{table}").read_text().splitlines()[1:]:
-                    _, local, _, state, *_, inode = line.split()[:10]
-                    if state == "0A" and f"socket:[{inode}]" in sockets:
-                        packed = bytes.fromhex(local.partition(":")[0])
-                        words = (packed[n : n + 4][::-1] for n in range(0, len(packed), 4))
-                        address = ipaddress.ip_address(b"".join(words))
-                        found.add(str(getattr(address, "ipv4_mapped", None) or address))
-    return found
 
 
 def test_the_watcher_refuses_and_records(watched):

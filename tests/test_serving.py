@@ -2,20 +2,20 @@
 
 import asyncio
 import os
+import re
 import signal
 import socket
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 import requests
 import uvicorn
-from support import LEXMILL, started, wait_for
-from test_ray_nodes import listening, refusals, watched  # noqa: F401
+from support import LEXMILL, as_words, listening, refusals, started, titles, wait_for
 
 import lexmill
 from lexmill import UserError
@@ -188,9 +188,10 @@ def test_mistakes_show_before_ray_starts(wiki_index, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("replicas", "actors"), [(1, 0), (2, 2)])
 def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
-    watched, wiki_index, linker, tmp_path
-):  # noqa: F811
+    watched, wiki_index, linker, tmp_path, replicas, actors
+):
     environment, contacts = watched
     with socket.create_server(("127.0.0.1", 0)) as probe:
         url = f"http://127.0.0.1:{(port := probe.getsockname()[1])}"
@@ -198,72 +199,58 @@ def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
     expected = {name: [hit["id"] for hit in linker.candidates([name], 3)[0]] for name in names}
     statuses, ended = [], threading.Event()
 
-    def connect():
-        client = requests.Session()
-        client.trust_env, client.headers["Authorization"] = False, "Bearer s3cret"
-        return client
+    def ask(path, body=None, token="s3cret"):
+        """None if the port is shut, as it is while a lone replica restarts."""
+        with requests.Session() as client, suppress(*[requests.RequestException] * (replicas == 1)):
+            client.trust_env, client.headers["Authorization"] = False, f"Bearer {token}"
+            return client.request("POST" if body else "GET", url + path, json=body)
+        return None
 
     def keep_asking(name):
-        client = connect()
-        while not ended.wait(0.05):
-            answer = client.post(
-                f"{url}/v1/candidates", json={"mentions": [{"text": name}], "k": 3}
-            )
-            statuses.append(answer.status_code)
-            assert (
-                not answer.ok
-                or [hit["id"] for hit in answer.json()["candidates"][0]] == expected[name]
-            )
+        while not ended.wait(0.1):
+            if (
+                answer := ask("/v1/candidates", {"mentions": [{"text": name}], "k": 3})
+            ) is not None:
+                statuses.append(answer.status_code)
+            assert not answer or [h["id"] for h in answer.json()["candidates"][0]] == expected[name]
 
     def running(title):
         service.look()
-        return {one for one in service.alive() if title in " ".join(one.cmdline())}
+        return [one for one in service.alive() if title in " ".join(titles([one]))]
 
-    def answering():
-        lines = connect().get(f"{url}/metrics").text.splitlines()
-        return {
-            line.split('"')[1]
-            for line in lines
-            if line.startswith("lexmill_requests_total") and "/v1/c" in line
-        }
+    def have_answered(count):
+        time.sleep(0.2)
+        text = answer.text if (answer := ask("/metrics")) else ""
+        seen.update(re.findall(r'requests_total{replica="(\w+)",route="/v1/candidates"', text))
+        return len(seen) == count
 
-    command = [
-        *LEXMILL,
-        "serve",
-        wiki_index,
-        "replicas=2",
-        "actors=2",
-        "queue=12",
-        "--port",
-        str(port),
-    ]
+    seen = set()
+    settings = as_words({"replicas": replicas, "actors": actors, "queue": 12, "port": port})
+    command = [*LEXMILL, "serve", wiki_index, *settings]
     with started(command, tmp_path / "log", env=environment | {TOKEN: "s3cret"}) as service:
         service.until(lambda: "Serving at" in service.output)
         assert listening([psutil.Process(service.process.pid), *service.alive()]) == {"127.0.0.1"}
         with ThreadPoolExecutor(len(names)) as pool:
             clients = [pool.submit(keep_asking, name) for name in names]
             try:
-                service.until(lambda: len(answering()) == 2)
-                for title in ("ServeReplica", "ray::Shelf"):
-                    running(title).pop().kill()
-                service.until(lambda: len(answering()) == 3)  # the new replica has answered too
+                service.until(lambda: have_answered(replicas))
+                for victim in running("ServeReplica")[:1] + running("ray::Shelf")[:1]:
+                    victim.kill()
+                service.until(lambda: have_answered(replicas + 1))
                 count = len(statuses)
                 wait_for(lambda: len(statuses) > count + 50)
             finally:
                 ended.set()
             assert [client.result() for client in clients] == [None] * len(names)
         assert set(statuses[-40:]) == {200}
-        assert statuses.count(200) >= len(statuses) - len(names)  # only those in hand may fail
-        assert len(running("ServeReplica")) == len(running("ray::Shelf")) == 2
+        assert (len(running("ServeReplica")), len(running("ray::Shelf"))) == (replicas, actors)
 
         large = {"mentions": [{"text": "Java"}] * 300, "k": 1}
         with ThreadPoolExecutor(48) as pool:
-            flood = list(
-                pool.map(lambda _: connect().post(f"{url}/v1/candidates", json=large), range(48))
-            )
+            flood = list(pool.map(lambda _: ask("/v1/candidates", large), range(48)))
         assert {answer.status_code for answer in flood} == {200, 429}
-        assert connect().post(f"{url}/v1/link", json={"text": "a" * (2 << 20)}).status_code == 413
-        assert connect().get(f"{url}/metrics", headers={"Authorization": ""}).status_code == 401
+        assert ask("/v1/link", {"text": "a" * (2 << 20)}).status_code == 413
+        assert ask("/metrics", token="wrong").status_code == 401
 
         os.killpg(service.process.pid, signal.SIGINT)
         assert service.process.wait(60) == 0

@@ -82,7 +82,8 @@ def main(data, out):
     if not (out / "states.npy").exists():
         apart(make, data, out)
     print(
-        "| Vectors | Kind | Recall@32 | Queries/s | Exact, queries/s | Build, s | Build's peak, GiB | In memory, MiB | Mapped, MiB |"
+        "| Vectors | Kind | Recall@32 | Queries/s | Exact, queries/s | Build, s "
+        "| Build's peak, GiB | In memory, MiB | Mapped, MiB |"
     )
     print("| --: | --- | --: | --: | --: | --: | --: | --: | --: |")
     for size in SIZES:

@@ -195,7 +195,7 @@ def _index(arguments: argparse.Namespace) -> None:
         )
     if unknown := facts.get("unknown"):
         print(
-            f"warning: {len(unknown):,} of the ids were not there, such as {unknown[0]!r}",
+            f"warning: {len(unknown):,} ids were not there, such as {unknown[0]!r}",
             file=sys.stderr,
         )
     counts = {key: facts.get(key) for key in ("added", "replaced", "removed")} | facts["rejected"]

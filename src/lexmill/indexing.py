@@ -1,4 +1,4 @@
-"""`lexmill index`: builds an index of a knowledge base, or adds entities to one and removes some."""
+"""`lexmill index`: builds an index of a knowledge base, or adds and removes entities."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -48,8 +48,8 @@ def build(inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:
         if storage.exists(f"{plan.out}/{LISTING}") and not chosen.overwrite:
             if (listing := Listing.read(plan.out)).built != index.digest:
                 raise UserError(
-                    f"--out {storage.redact(out)} holds the index of other inputs or settings. Give "
-                    "new entities with --add, name a new folder, or add overwrite=yes to replace it."
+                    f"--out {storage.redact(out)} holds the index of other inputs or settings. "
+                    "Give new entities with --add, name a new folder, or add overwrite=yes."
                 )
             return _finish(plan, listing, [])
         with cluster.session(chosen.ray):

@@ -1,4 +1,4 @@
-"""Documents and their mentions, from tables, JSON and the linking benchmarks' files, in one shape."""
+"""Documents and their mentions, from tables, JSON and the linking benchmarks' files."""
 
 import ast
 import itertools

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from lexmill.retrieval.vectors import Array
@@ -27,14 +28,16 @@ class Mix:
     prior: float = 0.0
     model: float = 1.0
 
-    def scores(self, priors: Sequence[float], logits: Sequence[float] | float = 0.0) -> Array:
+    def scores(self, priors: Sequence[float], logits: ArrayLike = 0.0) -> Array:
         shares = np.asarray(priors) / (sum(priors) or 1)
         return np.asarray(
             self.prior * np.log(shares.clip(LEAST_SHARE)) + self.model * np.asarray(logits)
         )
 
     def accuracy(self, mentions: Sequence[Scored]) -> float:
-        right = sum(one.is_right[self.scores(*one[:2]).argmax()] for one in mentions if one.priors)
+        right = sum(
+            one.is_right[int(self.scores(*one[:2]).argmax())] for one in mentions if one.priors
+        )
         return right / max(len(mentions), 1)
 
 
@@ -67,4 +70,4 @@ def choice(candidates: Sequence[str], scores: Array) -> dict[str, str | float | 
     """The best candidate's `id`, and as `score` its probability among them."""
     if not candidates:
         return {"id": None, "score": None}
-    return {"id": candidates[scores.argmax()], "score": float(special.softmax(scores).max())}
+    return {"id": candidates[int(scores.argmax())], "score": float(special.softmax(scores).max())}

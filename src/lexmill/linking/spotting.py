@@ -38,7 +38,7 @@ def _phrases(text: str) -> list[Span]:
     """By their starts, the longest first. Some word must be more than a stop word or a number."""
     words = list(_WORD.finditer(text))
     telling = [_is_telling(word[0]) for word in words]
-    spans = []
+    spans: list[Span] = []
     for first, word in enumerate(words):
         own = []
         for last in range(first, min(first + MAX_WORDS, len(words))):

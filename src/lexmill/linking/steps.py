@@ -22,7 +22,7 @@ def open_index(index: Step) -> Index:
 
 
 def set_names(patterns: Sequence[str]) -> list[str]:
-    """`test` for one set of files. For several, with the shortest ends that tell their paths apart."""
+    """`test` for one set of files. Several add the shortest ends that tell their paths apart."""
     if len(patterns) < 2:
         return ["test"] * len(patterns)
     paths = [re.sub(r"\.[^/]*$", "", storage.redact(p).rstrip("/*")).split("/") for p in patterns]

@@ -96,8 +96,9 @@ def build_parts(here: Step, embedded: Step, weights: str, kind: str, count: int)
 @step(version=1)
 def write_listing(here: Step, encoder: Step, weights: Step, attributes: Step, built: Step) -> Facts:
     commonest = tuple(attributes.facts()["attributes"])
-    paths = map(_relative, (encoder, weights))
-    Listing(*paths, commonest, listed_parts(built), here.digest).write(here.path("files"))  # type: ignore[call-arg]
+    own = listed_parts(built)
+    listing = Listing(_relative(encoder), _relative(weights), commonest, own, here.digest)
+    listing.write(here.path("files"))
     return {}
 
 

@@ -63,7 +63,7 @@ def write_part(
     folder: Path, pieces: Iterable[pa.Table], count: int, kind: Kind, weights: Array
 ) -> None:
     """From tables with the columns of a knowledge base and `vector`, `count` rows in all."""
-    keys, trigrams, spellings = [], [], []
+    keys, trigrams, spellings = [], [], list[int]()
     at, writer = 0, None
     for piece in pieces:
         own = piece["vector"].combine_chunks().flatten().to_numpy().reshape(len(piece), -1)
@@ -154,7 +154,7 @@ class Part:
 
 
 class Shelf:
-    """Keeps parts open. Each call says which it means, so a shelf that is made anew loses nothing."""
+    """Keeps parts open. Each call names its parts, so a shelf that is made anew loses nothing."""
 
     def __init__(self) -> None:
         self._open: dict[str, Part] = {}

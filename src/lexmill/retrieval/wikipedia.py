@@ -117,7 +117,7 @@ def _titles(pages: Step, uri: str) -> Iterator[Outcome]:
             row["aliases"].append({"text": short, "count": 1})
         yield row
     for old in _redirects_beside(uri)["title"].to_pylist():
-        columns = {"aliases": [{"text": old, "count": 1}], "also": [old], "is_listed": False}
+        columns: Row = {"aliases": [{"text": old, "count": 1}], "also": [old], "is_listed": False}
         if new := resolved(old, redirects_of(pages)):
             yield entities.entity_row(new, **columns, place=old)
 

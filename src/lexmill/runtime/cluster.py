@@ -39,6 +39,7 @@ _LOOPBACK_ONLY = {
 @dataclass
 class _Session:
     use: RayUse
+    environment: dict[str, str]
     connected: bool = False
     embedded: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)
@@ -48,9 +49,12 @@ _sessions: list[_Session] = []
 
 
 @contextmanager
-def session(use: RayUse = "auto") -> Iterator[None]:
-    """Lets the steps inside use Ray, and ends a Ray that they started."""
-    _sessions.append(_Session(use))
+def session(use: RayUse = "auto", environment: dict[str, str] | None = None) -> Iterator[None]:
+    """Lets the steps inside use Ray, and ends a Ray that they started.
+
+    Its workers get `environment`.
+    """
+    _sessions.append(_Session(use, environment or {}))
     try:
         with _sessions[-1].cleanup:
             yield
@@ -70,11 +74,11 @@ def wanted(*, large: bool, data: bool = True) -> bool:
     if is_ruled_out():
         return False
     current = _sessions[-1]
-    if not (large or current.use == "always" or (_has_cluster() and not current.embedded)):
+    if not (large or current.use == "always" or (has_cluster() and not current.embedded)):
         return False
     if not current.connected:
-        current.embedded = not _has_cluster()
-        _connect(current.cleanup)
+        current.embedded = not has_cluster()
+        _connect(current.cleanup, current.environment)
         current.connected = True
         if data:
             _start_ray_data(current.embedded)
@@ -194,7 +198,7 @@ def private_home() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _has_cluster() -> bool:
+def has_cluster() -> bool:
     address = os.environ.get("RAY_ADDRESS", "local")
     return address not in ("", "local") or ("ray" in sys.modules and _is_initialised())
 
@@ -230,25 +234,23 @@ def _muted() -> Iterator[None]:
         yield
 
 
-def _connect(cleanup: ExitStack) -> None:
-    quiet = {name: os.environ.get(name, value) for name, value in QUIET_LIBRARIES.items()}
+def _connect(cleanup: ExitStack, own: dict[str, str]) -> None:
+    variables = {name: os.environ.get(name, value) for name, value in QUIET_LIBRARIES.items()} | own
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    log.info(
-        "  %s", "joining the Ray cluster" if _has_cluster() else "starting Ray on this machine"
-    )
+    log.info("  %s", "joining the Ray cluster" if has_cluster() else "starting Ray on this machine")
     # Ray's C++ side writes mere warnings as errors, straight to the terminal.
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
     on_termination = signal.getsignal(signal.SIGTERM)
     with _environment(level), _muted():
-        if not _has_cluster():
-            _start_embedded(cleanup, quiet, options)
+        if not has_cluster():
+            _start_embedded(cleanup, variables, options)
         elif not _is_initialised():
-            _join(cleanup, quiet, options)
+            _join(cleanup, variables, options)
     if callable(on_termination) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler prints a crash report
 
 
-def _join(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
+def _join(cleanup: ExitStack, variables: dict[str, str], options: dict[str, Any]) -> None:
     import ray
 
     address = os.environ["RAY_ADDRESS"]
@@ -261,12 +263,12 @@ def _join(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) ->
     cleanup.callback(ray.shutdown)
     with _environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
         try:
-            ray.init(runtime_env={"env_vars": quiet | home}, **options)
+            ray.init(runtime_env={"env_vars": variables | home}, **options)
         except ConnectionError as error:
             raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
 
 
-def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str, Any]) -> None:
+def _start_embedded(cleanup: ExitStack, variables: dict[str, str], options: dict[str, Any]) -> None:
     home = cleanup.enter_context(private_home())
     token = home / "auth_token"
     token.write_text(os.urandom(32).hex())
@@ -284,7 +286,7 @@ def _start_embedded(cleanup: ExitStack, quiet: dict[str, str], options: dict[str
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
-    worker_environment = {"env_vars": quiet | {"HOME": str(Path.home())}}
+    worker_environment = {"env_vars": variables | {"HOME": str(Path.home())}}
     cleanup.callback(ray.shutdown, wait_for_processes=True)
     # One machine needs no dashboard, autoscaler or log forwarder. `ray.init` has no switch for
     # them, and they add over 2 seconds to its start and end.

@@ -21,8 +21,15 @@ Load = Callable[[Any], Any]
 """Makes the backend, given an index's `Ask` or None."""
 
 POST_SECONDS = 2
+_APP = "lexmill"
 # Beyond its queue, a replica takes so many requests, to refuse them or to show its health.
 _SPARE_REQUESTS = 64
+# Our handlers never block, so they can share Serve's own event loops.
+_FAST = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
+}
 
 
 class _Board:
@@ -45,6 +52,7 @@ class _Replica:
     ) -> None:
         from lexmill.serving.app import make_app, warm_up
 
+        _listen_on_own_node()
         backend = load(partial(_ask, shelves) if shelves else None)
         warm_up(backend)
         self._board, self._metrics = board, Metrics()
@@ -67,7 +75,8 @@ class _Replica:
 def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], object]) -> NoReturn:
     """Serves until it is interrupted."""
     _require_port(settings)
-    with cluster.session("always"):
+    is_direct = settings.replicas == 1 and not cluster.has_cluster()
+    with cluster.session("always", _FAST | (_direct(settings.port) if is_direct else {})):
         cluster.wanted(large=True, data=False)
         logging.getLogger("ray.serve").disabled = True
         if serve.context._get_global_client(raise_if_no_controller_running=False):
@@ -75,12 +84,14 @@ def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], obj
                 "Ray Serve runs on this cluster already, with an address of its own. End it with "
                 "`serve shutdown`, or unset RAY_ADDRESS to serve from this machine."
             )
-        cluster.before_leaving(serve.shutdown)
+        # Either lets the requests in hand finish. An embedded Serve then ends with its Ray.
+        end = partial(serve.delete, _APP) if cluster.is_embedded() else serve.shutdown
         quiet = {"log_level": "WARNING", "enable_access_log": False}
-        address = {"host": settings.host, "port": settings.port}
+        address = {"host": settings.host, "port": 0 if is_direct else settings.port}
         serve.start(proxy_location="HeadOnly", http_options=address, logging_config=quiet)
+        cluster.before_leaving(end)
         try:
-            serve.run(_application(load, settings, digest), name="lexmill", logging_config=quiet)
+            serve.run(_application(load, settings, digest), name=_APP, logging_config=quiet)
         except RuntimeError as error:
             if "UserError: " not in str(error):
                 raise
@@ -88,6 +99,17 @@ def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], obj
         on_ready()
         while True:
             time.sleep(3600)
+
+
+def _direct(port: int) -> dict[str, str]:
+    """Makes a lone replica listen on the port itself. Serve's proxy costs 5 ms of CPU a request."""
+    return {
+        "RAY_SERVE_ENABLE_DIRECT_INGRESS": "1",
+        "RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT": str(port),
+        "RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT": str(port + 1),
+        "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
+        "RAY_SERVE_PORT_QUARANTINE_S": "0",  # the next replica needs it
+    }
 
 
 def _application(load: Load, settings: Serving, digest: bytes) -> Any:
@@ -108,6 +130,15 @@ def _application(load: Load, settings: Serving, digest: bytes) -> Any:
         max_constructor_retry_count=3,
     )
     return deployment.bind(load, settings, digest, lasting(_Board).remote(), shelves)
+
+
+def _listen_on_own_node() -> None:
+    """Each replica opens a gRPC port, on every interface. Ours take their node's address."""
+    from ray._common import network_utils, tls_utils
+    from ray.serve._private import replica
+
+    address = network_utils.build_address(ray.util.get_node_ip_address(), 0)
+    replica.add_port_to_grpc_server = lambda own, _: tls_utils.add_port_to_grpc_server(own, address)
 
 
 def _ask(shelves: Sequence[Any], root: str, parts: Sequence[Any], *question: Any) -> list[Any]:

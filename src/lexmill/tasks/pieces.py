@@ -1,4 +1,4 @@
-"""Token sequences that are put together from pieces: a mention in its context, an entity's values."""
+"""Token sequences that are made of pieces: a mention in its context, an entity's values."""
 
 from collections.abc import Sequence
 from functools import lru_cache

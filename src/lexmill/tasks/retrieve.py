@@ -32,6 +32,7 @@ class Encode(Embed):
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         before, after = pieces.frame(self.model)
         room = self.limit - len(before) - len(after)
+        sides: list[tuple[pieces.Ids, pieces.Ids, pieces.Ids]]
         if "attributes" in rows[0]:
             sides = [([], own, []) for own in self._entities(rows, room, after)]
         else:

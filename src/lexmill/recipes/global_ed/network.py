@@ -84,8 +84,8 @@ class EntityBert(Composite):
                 input_ids[owners[:, None], positions]
             )
         real = (positions > 0)[..., None]
-        mean: Tensor = (parts * real).sum(1) / real.sum(1)
-        return mean + self.kind(torch.zeros_like(owners))
+        places: Tensor = (parts * real).sum(1) / real.sum(1) + self.kind(torch.zeros_like(owners))
+        return places
 
     def entity_tokens(self, vectors: Tensor, places: Tensor) -> Tensor:
         tokens: Tensor = self.bert.embeddings.dropout(self.norm(vectors + places))
@@ -107,8 +107,9 @@ class EntityBert(Composite):
 
     @torch.no_grad()
     def _start_from_words(self) -> None:
-        """An entity's token starts out as a word's, and a described model as its sentence encoder."""
-        words, dense = self.bert.embeddings, self.head[0]
+        """An entity's token starts as a word's, and a described model as its sentence encoder."""
+        words = self.bert.embeddings
+        dense: Any = self.head[0]
         self.positions.weight.copy_(words.position_embeddings.weight)
         self.kind.weight.copy_(words.token_type_embeddings.weight[:1])
         self.norm.load_state_dict(words.LayerNorm.state_dict())

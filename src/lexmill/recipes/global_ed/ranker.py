@@ -87,7 +87,7 @@ class Disambiguator(Loaded):
         return found
 
     def windows(self, documents: Sequence[Row], described: dict[str, Array]) -> Iterator[Row]:
-        """Mentions without candidates stay out. The others' are shuffled: no tie favours the first."""
+        """Mentions without candidates stay out. Lists are shuffled: no tie favours the first."""
         for place, document in enumerate(documents):
             mentions = []
             for number, one in enumerate(document["mentions"]):

@@ -42,7 +42,7 @@ def collect_results(settings: Settings, steps: Mapping[str, Step]) -> Results:
     if tests := [name for name in sets if name != "dev"]:
         metrics["test_accuracy"] = fmean(metrics[f"{name}_accuracy"] for name in tests)
     columns = ["Set", *(system.replace("_", " + ") for system in _SYSTEMS)]
-    note = f"`first` takes the first candidate. The saved model decodes as `{own.replace('_', ' + ')}`."
+    note = f"The saved model decodes as {own.replace('_', ' + ')}."
     by_frequency = [
         [
             name,

@@ -111,7 +111,7 @@ class MaskedEntities(TrainableTask):
         return found
 
     def _numbers(self, mention: Row) -> list[int]:
-        """Of the right entity, and then of its rivals. None if the mention cannot be learnt from."""
+        """Of the right entity, and then of its rivals; none if it cannot be learnt from."""
         known = self.known
         if not self.among_candidates:
             return [

@@ -1,4 +1,4 @@
-"""Makes the titles of labelled documents comparable, and lets a person's short name follow the long."""
+"""Makes titles comparable, and lets a person's short name follow the long one."""
 
 import html
 import re

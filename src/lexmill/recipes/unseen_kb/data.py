@@ -30,7 +30,7 @@ def settle_ids(here: Step, documents: Step, entities: Step, place: str) -> Facts
     ids = {id for row in rows for one in row["mentions"] for id in one["gold"]}
     found = kb.find(entities, ids | {id.partition(":")[2] for id in ids})
     own = {
-        id: [e["id"] for e in found.get(id) or found.get(id.partition(":")[2], ())] for id in ids
+        id: [e["id"] for e in found.get(id) or found.get(id.partition(":")[2], [])] for id in ids
     }
     if not any(own.values()):
         raise UserError(

@@ -246,8 +246,8 @@ def _checked(given: Data) -> Data:
         counts = len(getattr(given, side)), len(getattr(given, kbs))
         if counts[0] != counts[1] and (counts[0] or side != "dev"):
             raise UserError(
-                f"data.{side} has {counts[0]} paths and data.{kbs} has {counts[1]}. Give a knowledge "
-                "base for each set of mentions, in the same order."
+                f"data.{side} has {counts[0]} paths and data.{kbs} has {counts[1]}. Give a "
+                "knowledge base for each set of mentions, in the same order."
             )
     if given.tune and not given.test_kb:
         raise UserError("data.tune needs data.test and data.test_kb, whose first it links to.")

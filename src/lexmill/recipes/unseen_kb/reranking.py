@@ -97,9 +97,8 @@ class Rerank(PredictingTask):
         ranks = {name: rank for rank, name in enumerate(self.attributes)}
 
         def rank(attribute: Row) -> int:
-            return ranks.get(
-                self.flattening.rename.get(attribute["name"], attribute["name"]), len(ranks)
-            )
+            name: str = attribute["name"]
+            return ranks.get(self.flattening.rename.get(name, name), len(ranks))
 
         tokens = [*tokens[: len(ranks)], tokenizer.sep_token_id]
         ordered = [
