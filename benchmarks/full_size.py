@@ -63,7 +63,7 @@ def save_titles(path):
     """The sample's articles, and made-up titles that fill the vocabulary."""
     dump = (ROOT / "src/lexmill/recipes/global_ed/sample/wiki.xml").read_text()
     titles = [*re.findall("<title>(.*?)<", dump), *(f"Entity {n}" for n in range(ENTITIES))]
-    path.write_text("\n".join(titles))
+    path.write_text("\n".join(titles[: ENTITIES - 3]))  # less [PAD], [UNK] and [MASK]
     return path
 
 

@@ -183,7 +183,7 @@ def test_the_papers_model_picks_from_its_vocabulary_alone(tmp_path, steady_bert)
         "text": "Tin, USA",
         "mentions": [
             {"start": 0, "end": 3, "id": "Tin", "candidates": ["Tin"]},
-            {"start": 5, "end": 8, "id": "U.S.", "candidates": ["USA", "Salt_&amp;_Pepper"]},
+            {"start": 5, "end": 8, "id": "U.S.", "candidates": ["U.S.", "Salt_&amp;_Pepper"]},
             {"start": 0, "end": 3, "id": "Gone"},
         ],
     }
@@ -197,7 +197,43 @@ def test_the_papers_model_picks_from_its_vocabulary_alone(tmp_path, steady_bert)
     settings |= {"data.wikipedia": SAMPLE / "wiki.xml", "pretrain.max_steps": 2}
     metrics = lexmill.run("global-ed", settings, out=tmp_path / "out").metrics
     keys = ("mentions", "first_accuracy", "accuracy", "precision")
-    assert [metrics[f"test_{key}"] for key in keys] == [2, 1, 0.5, 1]
+    assert [metrics[f"test_{key}"] for key in keys] == [2, 1, 0.5, 0.5]
+    assert metrics["test_confidence_prior_accuracy"] == 1  # the prior can choose any
+    linker = lexmill.load_linker(tmp_path / "out")
+    assert [link["id"] for link in linker.link([test])[0]] == [None, "United States", None]
+    assert [hit["id"] for hit in linker.candidates(["Gold"])[0]] == [
+        "United States"
+    ]  # no other is valid
+
+
+def test_held_out_articles_count_for_no_prior(tmp_path, steady_bert):
+    pages = (
+        f"<page><title>T{n}</title><ns>0</ns><id>{n}</id><revision><text>[[T{n // 2}|w{n * 77}]]."
+        "</text></revision></page>"
+        for n in range(40)
+    )
+    dump = write(tmp_path / "d.xml", f"<mediawiki>{''.join(pages)}</mediawiki>")
+    settings = {"preset": "tiny", "model": steady_bert, "encoder": steady_bert}
+    settings |= {"data.wikipedia": dump.uri, "data.held_out": 0.3, "decode.aliases_only": True}
+    results = lexmill.run("global-ed", settings, out=tmp_path / "out")
+    assert results.metrics["dev_mentions"] > 5
+    assert results.metrics["dev_first_accuracy"] == 0
+    assert "The prior alone decides" in results.summary
+
+
+def test_a_tie_never_goes_to_the_candidate_that_is_listed_first(run):
+    linker, own = lexmill.load_linker(run[0]), {"start": 0, "end": 1, "priors": [1, 1]}
+    linker.ranker.mix = Mix(1, 0)
+    lists = (["Sun", "Gold"], ["Gold", "Sun"])
+    rows = [{"text": "x", "mentions": [own | {"candidates": listed}]} for listed in lists]
+    assert len({links[0]["id"] for links in linker.link(rows)}) == 1
+
+
+def test_an_index_of_another_encoder_is_refused(run, wiki, bert, wiki_index, tmp_path):
+    assert lexmill.load_linker(run[0], {"index": wiki_index}).link(["Gold"])[0][0]["id"]
+    lexmill.index(wiki, tmp_path, {"encoder": bert})
+    with pytest.raises(UserError, match="another encoder"):
+        lexmill.load_linker(run[0], {"index": tmp_path}).link(["Gold"])
 
 
 def test_a_persons_short_name_takes_the_candidates_of_the_long():
@@ -215,7 +251,9 @@ def test_a_persons_short_name_takes_the_candidates_of_the_long():
 
 def test_an_unanswered_mention_counts_against_recall_alone():
     answers = [("A", "A"), ("B", "A"), ("C", None), ("B", "B")]
-    pairs = [({"gold": [gold], "candidates": ["A", "B"]}, {"id": id}) for gold, id in answers]
+    pairs = [
+        ({"gold": [gold], "candidates": ["A", "B"] * bool(id)}, {"id": id}) for gold, id in answers
+    ]
     found = evaluation.scores(pairs, {"B": 11})
     assert [found[key] for key in ("accuracy", "precision", "f1")] == pytest.approx(
         [1 / 2, 2 / 3, 4 / 7]

@@ -13,6 +13,7 @@ import lexmill
 from lexmill import UserError
 from lexmill.cli import main
 from lexmill.linking.mixing import PRIOR_ALONE, Scored, fit_mix
+from lexmill.linking.steps import set_names
 from lexmill.retrieval import index as index_module
 from lexmill.retrieval import names, vectors
 from lexmill.runtime.models import find_model
@@ -167,6 +168,33 @@ def test_the_link_command_finds_mentions_and_answers_nil(wiki_index, tmp_path, c
     ]
 
 
+def test_names_are_spotted_whole_and_within_a_sentence(tmp_path, steady_bert):
+    known = dict(enumerate(["C++", "C#", "दिल्ली", "hand saw", "St. Louis", "The"]))
+    lexmill.index(table(tmp_path / "kb.csv", known), tmp_path / "index", {"encoder": steady_bert})
+    text = "The C# or C++ in दिल्ली and St. Louis. Give me a hand. Saw it."
+    (links,) = lexmill.load_linker(tmp_path / "index").link([text])
+    assert [(link["text"], link["id"]) for link in links] == [
+        (known[n], str(n)) for n in (1, 0, 2, 4)
+    ]
+
+
+def test_added_entities_bring_their_attributes_and_aliases_alone_replace_none(tools, tmp_path):
+    (tmp_path / "new.csv").write_text("id,alias,count\nt3,ripper,5\n")
+    with pytest.raises(UserError, match="Aliases alone"):
+        lexmill.change_index(tools, add=tmp_path / "new.csv")
+    (tmp_path / "new.csv").write_text("id,name,brand\nt5,axe,Acme\n")
+    lexmill.change_index(tools, add=tmp_path / "new.csv")
+    index = lexmill.load_linker(tools).index
+    assert index.listing.attributes == ("name", "brand")
+    assert index.are_aliases(["hand saw", "ripper"]) == [True, False]
+
+
+def test_sets_have_names_of_their_own():
+    assert set_names(["a/test.jsonl"]) == ["test"]
+    assert set_names(["a/test.tar.gz", "b/test.txt"]) == ["test-a", "test-b"]
+    assert set_names(["a/x.jsonl", "a/x_test.jsonl"]) == ["test-x", "test-x_test"]
+
+
 def test_a_tagger_can_find_the_mentions(wiki_index, steady_bert, tmp_path):
     tagger = transformers.BertForTokenClassification.from_pretrained(
         steady_bert, id2label={0: "B-X", 1: "O"}
@@ -184,6 +212,8 @@ def test_mistakes_in_using_an_index(wiki_index, tmp_path):
     linker = lexmill.load_linker(wiki_index)
     for call, message in [
         (lambda: linker.link("one text"), "list"),
+        (lambda: linker.link([{"text": "ab", "mentions": ["ab"]}]), "a start and an end"),
+        (lambda: linker.candidates(["ab"], "5"), "whole number"),
         (lambda: linker.link([{"text": "ab", "mentions": [{"start": 1, "end": 5}]}]), "no span"),
         (lambda: lexmill.load(wiki_index), "lexmill link"),
         (lambda: lexmill.load_linker(tmp_path), "neither an index"),

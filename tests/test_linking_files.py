@@ -8,6 +8,7 @@ import pytest
 from support import DATA, needs_data, write
 
 from lexmill import UserError
+from lexmill.formats.entities import Columns
 from lexmill.formats.linked import surface
 from lexmill.formats.mentions import read_documents
 from lexmill.retrieval import kb, names
@@ -15,9 +16,10 @@ from lexmill.runtime import reading, tables
 from lexmill.runtime.steps import Plan
 
 
-def entities(tmp_path, *files, pageless=False):
+def entities(tmp_path, *files, pageless=False, **columns):
     plan = Plan(str(tmp_path / "out"))
-    table = plan.add("kb", kb.join_entities, kb.plan_sources(plan, "kb", files)[0], pageless)
+    sources = kb.plan_sources(plan, "kb", files, Columns(**columns))
+    table = plan.add("kb", kb.join_entities, sources, pageless)
     plan.run()
     return {row["id"]: row for row in tables.read_rows(table)}
 
@@ -75,6 +77,46 @@ def test_a_table_of_entities_as_people_save_it(tmp_path, name, content):
     assert aliases(entity) == {"Dom": 1, "Kölner Dom": 1, "Cathedral": 1}
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("id,product_name,synonyms\n1,Saw,blade; cutter\n", ["Saw", "blade", "cutter"]),
+        ("id,product,aliases\n1,Saw,\"['blade', 'cutter']\"\n", ["Saw", "blade", "cutter"]),
+        ("id,title,last_name,first_name\n1,Dr,King,Ada\n", ["Ada King"]),
+        ("ID,Brand Name,Product Name\n1,Acme,Saw\n", ["Acme Saw"]),
+        ("id,name,title,alias\n1,Ada,CEO,NULL\n", ["Ada"]),
+        ('{"id": 1, "name": "Ada", "employer": {"id": 5, "name": "Acme"}}\n', ["Ada"]),
+        (
+            '{"id": 1, "labels": {"en": "Rome", "it": "Roma"}, "aliases": {"la": ["Urbs"]}}\n',
+            ["Rome", "Roma", "Urbs"],
+        ),
+        ('{"id": 1, "attributes": {"size": 2, "name": "Saw"}}\n', ["Saw"]),
+    ],
+)
+def test_which_values_are_an_entitys_names(tmp_path, content, expected):
+    (entity,) = entities(tmp_path, write(tmp_path / "kb", content)).values()
+    assert list(aliases(entity)) == expected
+    assert pairs(entity)[0][1] == expected[0]
+
+
+def test_a_second_file_adds_attributes_and_no_names(tmp_path):
+    colours = write(tmp_path / "a.csv", "id,colour\n1,red\n")
+    products = write(tmp_path / "b.csv", "id,maker,model\n1,Acme,X1\n")
+    (entity,) = entities(tmp_path, colours, products, name_column=("Model",)).values()
+    assert pairs(entity) == [("model", "X1"), ("maker", "Acme"), ("colour", "red")]
+    assert aliases(entity) == {"X1": 1}
+
+
+def test_documents_keep_their_ids_and_a_text_file_its_line_ends(tmp_path):
+    table = write(tmp_path / "a.csv", "id,text,start,end\nA,saw,0,3\nB,saw,0,3\n")
+    found = documents(tmp_path, table, write(tmp_path / "b.txt", "a\r\nb"), labelled=False)
+    assert [(d["id"], d["text"]) for d in found] == [
+        ("A", "saw"),
+        ("B", "saw"),
+        ("b.txt", "a\r\nb"),
+    ]
+
+
 def test_counts_of_aliases_come_from_a_second_table(tmp_path):
     pq.write_table(pa.table({"id": ["a", "b"], "maker": ["Acme", None]}), tmp_path / "a.parquet")
     priors = write(tmp_path / "b.csv", "alias,id,count\nAC,a,30\nAcme,a,2\n")
@@ -87,7 +129,7 @@ def test_an_ontology_keeps_its_meaning_and_drops_its_bookkeeping(tmp_path):
     obo = """format-version: 1.2
 [Term]
 id: X:1
-name: Short stature
+name: Short stature {source="me"}
 alt_id: X:9
 def: "Being \\"short\\"." [X:me]
 synonym: "Small" EXACT []
@@ -102,6 +144,10 @@ replaced_by: X:1
 [Term]
 id: X:3
 is_obsolete: true
+[Term]
+id: X:4
+is_obsolete: true
+replaced_by: X:2
 [Typedef]
 id: part_of
 """
@@ -112,7 +158,7 @@ id: part_of
         ("synonym", "Small"),
         ("is_a", "Growth"),
     ]
-    assert entity["also"] == ["X:2", "X:9"]
+    assert entity["also"] == ["X:2", "X:4", "X:9"]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +171,8 @@ id: part_of
         ("a.txt", "D1||One\nD2\n", "line 2"),
         ("a.txt", "COL a VAL b\tCOL a VAL c\tmaybe\n", "line 1"),
         ("a.csv", "id,name\n", "no rows"),
+        ("a.csv", "id,name\n1.23457E+12,Saw\n", "rounded"),
+        ("a.json", '{"id": {"0": 5, "1": 9}, "name": {"0": "a", "1": "b"}}', "several values"),
     ],
 )
 def test_a_bad_knowledge_base_is_refused_with_its_place(tmp_path, name, content, message):
@@ -144,9 +192,13 @@ def test_a_dump_and_its_ingested_table_give_the_same_entities(tmp_path, wiki):
 
 
 def test_a_link_to_no_page_is_an_entity_only_on_request(tmp_path):
-    text = "<revision><text>See [[B|b]].</text></revision>"
-    page = f"<page><title>A</title><ns>0</ns><id>1</id>{text}</page>"
-    dump = write(tmp_path / "d.xml", f"<mediawiki>{page}</mediawiki>")
+    texts = {"A": "See [[B|b]] and [[C]].", "C": "C may refer to:"}
+    pages = (
+        f"<page><title>{title}</title><ns>0</ns><id>1</id><revision><text>{text}</text></revision>"
+        for title, text in texts.items()
+    )
+    dump = write(tmp_path / "d.xml", f"<mediawiki>{'</page>'.join(pages)}</page></mediawiki>")
+    assert sorted(entities(tmp_path, dump, pageless=True)) == ["A", "B"]
     assert list(entities(tmp_path, dump)) == ["A"]
     assert aliases(entities(tmp_path, dump, pageless=True)["B"]) == {"B": 1, "b": 1}
 
@@ -159,7 +211,9 @@ ONE = {"start": 8, "end": 13}
     ("name", "content"),
     [
         ("a.jsonl", json.dumps({"text": TEXT, "mentions": [ONE | {"id": "P"}]})),
-        ("a.csv", f"id,text,start,end,entity\nd,{TEXT},8,13,P\n"),
+        ("a.csv", f"id,text,start,end,entity\nd,{TEXT},8.0,13.0,P\n"),
+        ("a.csv", f"text,mention,entity\n{TEXT},Paris,P\n"),
+        ("a.jsonl", json.dumps({"text": TEXT, "mentions": [ONE | {"label": "LOC", "id": "P"}]})),
         ("a.csv", "Left;Mention;Right;ID\r\nZoë saw;Paris;;P\r\n".encode("cp1252")),
         ("a.txt", "left\tmention\tentity\nZoë saw\tParis\tP\n"),
         ("a.jsonl", json.dumps({"text": TEXT, "index": [[8, 14]], "wikipedia_titles": ["P"]})),
@@ -247,6 +301,14 @@ def test_pprforned_loses_its_right_answer_first_order(tmp_path):
         ("a.csv", "mention,left\nab,c\n", "right entity"),
         ("a.csv", "text,start,end,mention,entity\nabc,0,2,bc,x\n", "are 'ab'"),
         ("a.concept", "1||0|2||T||ab||D1\n", r"a\.txt"),
+        ("a.csv", 'text,start,end,entity\r\n"a\r\nb saw x",5,8,x\r\n', "shifted"),
+        ("a.csv", "text,start,end,entity\nab,May,2,x\n", "start is 'May'"),
+        ("a.csv", "text,mention,entity\nab,c,x\n", "not in the text"),
+        (
+            "a.jsonl",
+            json.dumps({"text": TEXT, "mentions": [ONE | {"text": "Rome", "id": 1}]}),
+            "not 'Rome'",
+        ),
     ],
 )
 def test_bad_mentions_are_refused_with_their_place(tmp_path, name, content, message):

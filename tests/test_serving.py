@@ -144,7 +144,7 @@ def test_bad_requests_get_their_status_and_a_reason(linker):
             (ask("/v1/link", {"text": "a" * 6000}), 413, "5,000 bytes"),
             (ask("/v1/link", data=iter([b" " * 3000] * 2), headers=as_json), 413, "5,000 bytes"),
             (ask("/v1/link", {"text": "a" * 101}), 413, "100 characters"),
-            (ask("/v1/candidates", {"mentions": [{"text": "a"}] * 3}), 413, "2 items"),
+            (ask("/v1/candidates", {"mentions": [{"text": "a"}] * 3}), 413, "2 texts or mentions"),
             (ask("/v1/candidates", {"mentions": [], "k": 0}), 422, "body.k"),
             (ask("/v1/link", {"text": "a", "spans": []}), 422, "body.spans"),
             (ask("/v1/link", {"text": "a", "mentions": [{"start": 0, "end": 2}]}), 422, "no span"),

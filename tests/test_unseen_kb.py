@@ -15,6 +15,8 @@ from lexmill.recipes.unseen_kb.generator import Generate
 from lexmill.recipes.unseen_kb.reranking import LearnRerank, flatten
 from lexmill.recipes.unseen_kb.settings import Flattening, Reranking
 from lexmill.runtime.models import find_model
+from lexmill.training import networks
+from lexmill.training.settings import Training
 
 SAMPLE = ROOT / "src/lexmill/recipes/unseen_kb/sample"
 FILMS, BIRDS = SAMPLE / "films-mentions.csv", SAMPLE / "birds-mentions.csv"
@@ -64,7 +66,7 @@ def test_tokens_come_from_the_training_kb_and_regularisers_are_off_outside_train
         "left": "a b",
         "text": "c",
         "right": "d e",
-        "entities": [entity(size="x", year="y", title="[K2]")],
+        "entities": [entity(title="[K2]", size="x", year="y")],
     }
     network, (example,) = task.build(torch.float32).eval(), task.encode([row])
 
@@ -76,6 +78,19 @@ def test_tokens_come_from_the_training_kb_and_regularisers_are_off_outside_train
     assert set(map(read, range(9))) == {expected}
     network.train()
     assert len(set(map(read, range(9)))) > 3
+
+
+def test_an_unseen_name_stays_first_and_lora_leaves_the_new_tokens_trainable(steady_bert):
+    task = LearnRerank(
+        find_model(steady_bert), attributes=("text",), lengths=Reranking(entity_length=8)
+    )
+    ((mention, (pairs,)),) = task.sides(
+        [{"text": "a", "entities": [entity(drug="z", text="b " * 9)]}]
+    )
+    assert "[SEP] z [K1] b" in task.tokenizer.decode(task.joined(mention, pairs)["input_ids"])
+    for own, part in ((task, "word_embeddings"), (Generate(task.model), "token_type_embeddings")):
+        named = networks.build(own, Training(lora=2)).named_parameters()
+        assert {p.requires_grad for name, p in named if part in name} == {True}
 
 
 def test_a_batch_that_holds_an_entity_twice_does_not_set_it_against_itself(steady_bert):

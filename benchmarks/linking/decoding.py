@@ -30,7 +30,7 @@ def plain(ranker, documents, described):
     network, order = ranker.network, ranker.decoding.order
     mask = network.entities(torch.tensor([MASK]), torch.from_numpy(described[""])[None])[0]
     found = [[None] * len(document["mentions"]) for document in documents]
-    for one in ranker.windows(documents, described):
+    for one in ranker.windows(documents):
         window, count = one["window"], len(one["window"].members)
         problem, words = ranker.problem(window, one["mentions"], described), len(window.input_ids)
         inputs = {

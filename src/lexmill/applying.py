@@ -31,6 +31,7 @@ class LinkerFiles:
     listed: str
     """The content of its listing, so that a step's hash follows it."""
     model: Model | None
+    tagger: Model | None
     settings: Linking
 
     def load(self, ask: "Ask | None" = None) -> "Linker":
@@ -76,7 +77,11 @@ def find_linker(name: str, chosen: Linking) -> LinkerFiles:
             f"{storage.redact(chosen.index or name)} holds no index. Name one with index=URI."
         )
     listed = storage.read_bytes(f"{index}/{LISTING}").decode()
-    return LinkerFiles(index, listed, find_model(folder) if folder else None, chosen)
+
+    from lexmill.inference.trained import find_trained
+
+    tagger = find_trained(chosen.tagger, "tag")[0] if chosen.tagger else None
+    return LinkerFiles(index, listed, find_model(folder) if folder else None, tagger, chosen)
 
 
 def link(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:

@@ -194,17 +194,14 @@ def _index(arguments: argparse.Namespace) -> None:
             arguments.out, changes, add=arguments.add, remove=arguments.remove
         )
     if unknown := facts.get("unknown"):
-        print(
-            f"warning: {len(unknown):,} ids were not there, such as {unknown[0]!r}",
-            file=sys.stderr,
-        )
+        count = f"{len(unknown):,}"
+        print(f"warning: {count} ids were not there, such as {unknown[0]!r}", file=sys.stderr)
     counts = {key: facts.get(key) for key in ("added", "replaced", "removed")} | facts["rejected"]
     for reason, count in counts.items():
         print(f"{count:>12,}  {reason}\n" if count else "", end="")
     kinds = ", ".join(dict.fromkeys(facts["kinds"])) or "empty"
-    print(
-        f"{facts['entities']:>12,}  entities ({kinds}): {storage.redact(cluster.durable(arguments.out))}"
-    )
+    place = storage.redact(cluster.durable(arguments.out))
+    print(f"{facts['entities']:>12,}  entities ({kinds}): {place}")
 
 
 def _serve(arguments: argparse.Namespace) -> None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lexmill.formats import records
-from lexmill.formats.archives import Member, each_member
-from lexmill.formats.entities import as_text
+from lexmill.formats import entities
+from lexmill.formats.archives import each_member
 from lexmill.inference.settings import LISTING
 from lexmill.retrieval.settings import DEFAULT_ENCODER, Indexing
 from lexmill.runtime import cluster, settings, storage, tables
@@ -22,9 +22,8 @@ RECORD = "_index.json"
 
 
 @dataclass(frozen=True)
-class Settings(Indexing):
+class Settings(Indexing, entities.Columns):
     encoder: str = DEFAULT_ENCODER
-    id_column: str = "id"
     pageless: bool = False
     """Whether what a Wikipedia dump links to, but has no page for, is an entity."""
     overwrite: bool = False
@@ -54,9 +53,7 @@ def build(inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:
             return _finish(plan, listing, [])
         with cluster.session(chosen.ray):
             plan.run()
-        facts = _finish(plan, building.listing_of(index)[1], tables_read)
-        storage.remove(f"{plan.out}/removed")
-        return facts
+        return _finish(plan, building.listing_of(index)[1], tables_read)
 
 
 def change(
@@ -66,52 +63,74 @@ def change(
     chosen, plan = settings.override(Settings(), changes), Plan(cluster.durable(out))
     if fixed := sorted({"encoder", "max_length", "context"} & {key.lower() for key in changes}):
         raise UserError(f"{fixed[0]} was settled when the index was built. Leave it out.")
-    ids = list(each_member(lambda member: _ids(member, chosen.id_column), find_inputs(remove)))
+    ids = list(each_member(partial(entities.read_ids, chosen.id_column), find_inputs(remove)))
 
-    from lexmill.retrieval import building
     from lexmill.retrieval.listing import Listing
 
     Listing.read(plan.out)
     if not storage.exists(f"{plan.out}/{RECORD}"):
         raise UserError(f"{storage.redact(out)} belongs to a run. Build one with `lexmill index`.")
+    tables_read = _plan_entities(plan, find_inputs(add), chosen) if add else []
     with claimed(plan.out, RECORD, {}):
-        listing, removed = Listing.read(plan.out).without(plan.out, ids)
+        before = Listing.read(plan.out)
+        listing, removed = before.without(plan.out, ids)
         facts: Facts = {"removed": len(removed), "unknown": sorted(set(ids) - removed)}
-        tables_read = _plan_entities(plan, find_inputs(add), chosen) if add else []
         if add:
-            encoder, entities = listing.model(plan.out), tables_read[-1]
-            built = building.plan_parts(plan, "index", entities, encoder, listing.weights, chosen)
-            with cluster.session(chosen.ray):
-                plan.run()
-            new = [row["id"] for row in tables.read_rows(entities, ["id"])]
-            listing, replaced = listing.without(plan.out, new)
-            listing = replace(listing, parts=listing.parts + building.listed_parts(built))
-            facts |= {"added": len(new) - len(replaced), "replaced": len(replaced)}
-        return facts | _finish(plan, listing, tables_read)
+            listing, replaced = _add(plan, listing, tables_read[-1], chosen)
+            facts |= {"added": tables.count_rows(tables_read[-1]) - replaced, "replaced": replaced}
+        return facts | _finish(plan, listing, tables_read, before)
+
+
+def _add(plan: Plan, listing: "Listing", new: Step, chosen: Settings) -> tuple["Listing", int]:
+    from lexmill.retrieval import building, kb
+
+    counted = plan.add("index-attributes", kb.count_attributes, [new])
+    built = building.plan_parts(
+        plan, "index", new, listing.model(plan.out), listing.weights, chosen
+    )
+    with cluster.session(chosen.ray):
+        plan.run()
+    firsts = {
+        row["id"]: row["attributes"][0]["name"]
+        for row in tables.read_rows(new, ["id", "attributes"])
+    }
+    listing, replaced = listing.without(plan.out, firsts)
+    for id in (id for id in sorted(replaced) if entities.ALIASES.fullmatch(firsts[id])):
+        raise UserError(f"Aliases alone would replace all of {id!r}. Add its own row with them.")
+    attributes = (*dict.fromkeys([*listing.attributes, *counted.facts()["attributes"]]),)
+    parts = listing.parts + building.listed_parts(built)
+    return replace(listing, attributes=attributes[: kb.MAX_ATTRIBUTES], parts=parts), len(replaced)
 
 
 def _plan_entities(plan: Plan, files: Sequence[InputFile], chosen: Settings) -> list[Step]:
     """The tables that are read, and last the one that joins them."""
     from lexmill.retrieval import kb
 
-    sources, _ = kb.plan_sources(plan, "kb", files, chosen.id_column)
+    sources = kb.plan_sources(
+        plan, "kb", files, entities.Columns(chosen.id_column, chosen.name_column)
+    )
     return [*sources, plan.add("entities", kb.join_entities, sources, chosen.pageless)]
 
 
-def _ids(member: Member, column: str) -> list[str]:
-    key = records.column_key(column)
-    try:
-        return [as_text(r.get(key) or r.text(key)) for r in records.sound_records(member, [key])]
-    except records.NoHeaderError:
-        raise UserError(f"{member.place} must be a table with a column {column!r}.") from None
+def _finish(
+    plan: Plan, listing: "Listing", tables_read: Sequence[Step], before: "Listing | None" = None
+) -> Facts:
+    """Publishes the listing, and clears away what neither it nor the one `before` needs.
 
-
-def _finish(plan: Plan, listing: "Listing", tables_read: Sequence[Step]) -> Facts:
-    """Publishes the listing, and clears away the steps that it does not need."""
-    rejected = {why: n for table in tables_read for why, n in table.facts()["rejected"].items()}
+    A service may still be opening that one.
+    """
+    rejected = {
+        f"{why}, such as {facts['samples'][why][0]}": count
+        for facts in (table.facts() for table in tables_read)
+        for why, count in facts["rejected"].items()
+    }
     listing.write(plan.out)
-    needed = {folder.split("/")[1] for folder in listing.folders()}
-    for name in set(storage.names_in(f"{plan.out}/steps")) - needed:
-        storage.remove(f"{plan.out}/steps/{name}")
+    needed = {
+        "/".join(path.split("/")[:2]) for own in (listing, before) if own for path in own.paths()
+    }
+    for folder in ("steps", "removed"):
+        for name in storage.names_in(f"{plan.out}/{folder}"):
+            if f"{folder}/{name}" not in needed:
+                storage.remove(f"{plan.out}/{folder}/{name}")
     kinds = [part.kind for part in listing.parts]
     return {"entities": listing.count(plan.out), "kinds": kinds, "rejected": rejected}

@@ -50,6 +50,7 @@ class Annotated:
             r"(?im)^(mention|text)\t|\t(mention|text)\b", start
         ):
             with reading.as_text(member.stream, member.place) as text:
+                text.reconfigure(newline="")  # offsets count the file's own line ends
                 self._texts[stem] = "".join(records.bounded_lines(text, member.place))
         else:
             return None
@@ -60,7 +61,7 @@ class Annotated:
             raise UserError(f"There is no {stem}.txt to go with {stem}.concept.")
         for stem, text in self._texts.items():
             if stem in self._concepts or (self._labelled and self._concepts):
-                joined = " ".join(filter(None, text.split("\n")))
+                joined = " ".join(filter(None, re.split("[\r\n]", text)))
                 yield _document(stem, joined, self._concepts.get(stem, ()))
             else:
                 yield {"id": f"{stem}.txt", "text": text, "mentions": None}

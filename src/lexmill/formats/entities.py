@@ -3,19 +3,20 @@
 An entity may take several rows, which `retrieval.kb` joins.
 """
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
 
-from lexmill.formats import ditto, records
+from lexmill.formats import cells, ditto, obo, records
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
 from lexmill.formats.records import Record, column_key
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.shards import stable_hash
 from lexmill.runtime.steps import Facts, Step, step
@@ -26,58 +27,90 @@ SCHEMA = pa.schema(
     {
         "id": pa.string(),
         "attributes": ATTRIBUTES,
+        "is_named": pa.bool_(),  # whether the first attribute is its name
         "aliases": pa.list_(pa.struct({"text": pa.string(), "count": pa.float64()})),
+        "count": pa.float64(),
         "also": pa.list_(pa.string()),  # its other ids
-        "is_listed": pa.bool_(),  # as against only being referred to
+        "is_listed": pa.bool_(),  # as against only being referred to; null rules it out
         "key": pa.int64(),  # the id's hash
         "place": pa.string(),  # orders the rows of one entity
     }
 )
 MAX_DEPTH = 8
+MAX_HOPS = 4
+ALIASES = re.compile(r"((alt|other)_(name|label|title)|alias|synonym)(s|es)?([_ ]?\d+)?")
 
 Pair = tuple[str, str]
 
-_NAMES = re.compile(r"(preferred_|alt_|other_)?(name|title|label|alias|synonym)(s|es)?([_ ]?\d+)?")
+# The first of these that a table has holds the names. Several columns that fit are joined.
+_NAMES = [
+    r"((preferred|full|display)_)?names?",
+    r"(first|given|middle|last|family|sur)_?name",
+    r"title",
+    r"(pref(erred)?_?)?labels?",
+    r".*_(name|title)",
+]
 _OTHER_IDS = re.compile(r"alt_ids?")
 _COUNTS = ("count", "prior", "popularity")
+_WRAPPERS = ("attributes", "properties", "fields")
 _BOOKKEEPING = re.compile(
-    r"(.*_)?(id|ids|url|uri)|xref|subset|namespace|property_value|is_anonymous|unnamed_\d+"
-    r"|(created|creation|updated|modified)(_.*)?| ?\d*"
+    r"(.*_)?(id|ids|url|uri)|xref|subset|namespace|property_value|is_anonymous"
+    r"|(unnamed|index_level)_\d+|(created|creation|updated|modified)(_.*)?|( \d+)?"
 )
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+
+
+@dataclass(frozen=True)
+class Columns:
+    id_column: str = "id"
+    name_column: tuple[str, ...] = ()
+    """Several are joined. By default, it is looked for under its usual names."""
 
 
 @step(version=1)
-def read_entities(here: Step, files: Sequence[InputFile], id_column: str) -> Facts:
-    rows = partial(each_member, partial(_rows, id_column))
+def read_entities(here: Step, files: Sequence[InputFile], columns: Columns) -> Facts:
+    rows = partial(each_member, partial(_rows, columns))
     return read_table(here, SCHEMA, rows, [(file,) for file in files])
 
 
-def entity_row(id: str, pairs: Iterable[Pair] = (), count: float = 1, **columns: Any) -> Row:
-    """Its aliases are the values of its name columns, or else its first value."""
-    given = [(name, text) for name, value in pairs if (text := " ".join(value.split()))]
-    kept = [pair for pair in given if not _BOOKKEEPING.fullmatch(pair[0])]
-    names = [pair for pair in kept if _NAMES.fullmatch(pair[0])]
-    names = names or ([p for p in kept if p[0].endswith(("_name", "_title"))] or kept)[:1]
+def entity_row(
+    id: str, pairs: Iterable[Pair] = (), count: float = 1, naming: Sequence[str] = (), **given: Any
+) -> Row:
+    """`naming` are the attributes that make its name, if they are not the usual ones."""
+    filled = [(key, text) for key, value in pairs if (text := " ".join(value.split()))]
+    kept = [pair for pair in filled if pair[0] in naming or not _BOOKKEEPING.fullmatch(pair[0])]
+    naming = naming or _naming(tuple(dict.fromkeys(key for key, _ in kept)))
+    names = [pair for key in naming for pair in kept if pair[0] == key]
+    if len({key for key, _ in names}) > 1:
+        kept = [pair for pair in kept if pair not in names]
+        names = [("name", " ".join(value for _, value in names))]
+    aliases = [value for _, value in names] + [v for key, v in kept if ALIASES.fullmatch(key)]
     return {
         "id": id,
         "attributes": [{"name": n, "value": v} for n, v in dict.fromkeys(names[:1] + kept)],
-        "aliases": [{"text": text, "count": count} for text in dict.fromkeys(v for _, v in names)],
-        "also": [value for name, value in given if _OTHER_IDS.fullmatch(name)],
+        "is_named": bool(names),
+        "aliases": [{"text": text, "count": count} for text in dict.fromkeys(aliases)],
+        "count": count,
+        "also": [value for key, value in filled if _OTHER_IDS.fullmatch(key)],
         "is_listed": True,
         "key": stable_hash(id),
         "place": "",
-    } | columns
+    } | given
 
 
-def as_text(value: Any) -> str:
-    """A cell's value. Tables with an empty cell store their whole numbers as 12.0."""
-    if value is None or value != value:  # NaN
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+def read_ids(id_column: str, member: Member) -> Iterator[str]:
+    return (id for id, _ in _with_ids(column_key(id_column), member))
 
 
-def _rows(id_column: str, member: Member) -> Iterator[Outcome]:
+@lru_cache(maxsize=1024)
+def _naming(keys: tuple[str, ...]) -> list[str]:
+    fitting = ([k for k in keys if re.fullmatch(p, k) and not ALIASES.fullmatch(k)] for p in _NAMES)
+    kind, found = next(((kind, own) for kind, own in enumerate(fitting) if own), (0, []))
+    if kind == 1:  # a table may put the surname first
+        return sorted(found, key=lambda key: not key.startswith(("first", "given", "middle")))
+    return found if kind == len(_NAMES) - 1 else found[:1]
+
+
+def _rows(columns: Columns, member: Member) -> Iterator[Outcome]:
     start = "" if member.suffix == "parquet" else member.start
     found: Iterable[Outcome]
     if start.startswith(("format-version:", "[Term]")) or member.suffix == "obo":
@@ -87,42 +120,84 @@ def _rows(id_column: str, member: Member) -> Iterator[Outcome]:
     elif re.match(r"(?!id\|)[\w:.|-]+\|\|[^|]", start, re.IGNORECASE):
         found = _listed(member)
     else:
-        found = _from_table(column_key(id_column), member)
+        found = _from_table(columns, member)
     for number, row in enumerate(found):
         yield row if isinstance(row, Rejected) else row | {"place": f"{member.name} {number:012d}"}
 
 
-def _from_table(id_key: str, member: Member) -> Iterator[Row]:
-    numbers = records.Numbers()
+def _with_ids(key: str, member: Member) -> Iterator[tuple[str, Record]]:
     try:
-        for record in records.sound_records(member, [id_key]):
-            if not (id := as_text(record.fields.get(id_key))):
-                raise record.error(f"there is no value for {id_key!r}. Mend it, or set id_column.")
-            count = next((numbers.read(record, k) for k in _COUNTS if record.get(k) is not None), 1)
-            if count < 0:
-                raise record.error(f"the count {count:g} is below 0.")
-            rest = {k: v for k, v in record.fields.items() if k not in (id_key, *_COUNTS)}
-            yield entity_row(id, _pairs(record, "", rest, 0), count)
+        for record in records.sound_records(member, [key]):
+            value = record.fields.get(key)
+            if isinstance(value, dict | list):
+                raise record.error(f"{key!r} holds several values. Save a record for each entity.")
+            if not (id := cells.as_text(value)):
+                others = ", ".join(records.keys_of(record))[:200]
+                raise record.error(
+                    f"there is no {key!r} among {others}. Mend it, or set id_column."
+                )
+            if re.fullmatch(r"\d[.,]\d+E\+\d+", id):
+                raise record.error(f"a spreadsheet has rounded the id {id}. Save ids as text.")
+            yield id, record
     except records.NoHeaderError as error:
         raise UserError(f"{error}\nSet id_column to the column that holds the ids.") from None
 
 
-def _pairs(record: Record, name: str, value: Any, depth: int) -> Iterator[Pair]:
-    """A list repeats its attribute, and so do bars between names. An object's keys are its own."""
+def _from_table(columns: Columns, member: Member) -> Iterator[Row]:
+    numbers, id_key = records.Numbers(), column_key(columns.id_column)
+    given = [column_key(name) for name in columns.name_column]
+    for number, (id, record) in enumerate(_with_ids(id_key, member)):
+        count = next((numbers.read(record, k) for k in _COUNTS if record.get(k) is not None), 1)
+        if count < 0:
+            raise record.error(f"the count {count:g} is below 0.")
+        fields = {k: v for k, v in record.fields.items() if k not in (id_key, *_COUNTS)}
+        for key in (key for key in _WRAPPERS if isinstance(fields.get(key), dict)):
+            fields |= {column_key(inner): value for inner, value in fields.pop(key).items()}
+        naming = given or _naming(tuple(fields))
+        fields |= {id_key: id} if id_key in given else {}
+        pairs = [
+            p for key, value in fields.items() for p in _pairs(record, key, value, key in naming)
+        ]
+        row = entity_row(id, pairs, count, naming or [""])
+        if not number:
+            _tell_naming(record, [key for key in naming if key in fields], row, bool(given))
+        yield row
+
+
+def _tell_naming(record: Record, naming: list[str], row: Row, is_given: bool) -> None:
+    others = [a["name"] for a in row["attributes"] if not ALIASES.fullmatch(a["name"])]
+    if is_given and others and not naming:
+        log.info("  %s has no name_column, so its rows only add to other files'", record.file)
+    elif not is_given and (taken := naming or others[:1]) and taken != ["name"]:
+        log.info(
+            "  %s: names are taken from %s; name_column changes that",
+            record.file,
+            " + ".join(taken),
+        )
+
+
+def _pairs(record: Record, key: str, value: Any, is_name: bool, depth: int = 1) -> Iterator[Pair]:
+    """A list repeats its attribute. An object's keys are attributes, unless it holds names."""
     if depth > MAX_DEPTH:
         raise record.error(f"values may be nested {MAX_DEPTH} deep at most.")
+    is_several = bool(ALIASES.fullmatch(key) or _OTHER_IDS.fullmatch(key) or key == "names")
+    if isinstance(value, str) and depth == 1:
+        value = cells.as_list(value) if cells.holds_list(value) else value
+        value = re.split(r"[|;]", value) if is_several and isinstance(value, str) else value
     if isinstance(value, dict):
-        if len(value) == 2 and "value" in value and value.keys() & {"name", "property"}:
-            value = {as_text(value.get("name") or value.get("property")): value["value"]}
-        for key, inner in value.items():
-            yield from _pairs(record, column_key(key), inner, depth + 1)
+        if len(value) == 2 and "value" in value and (label := value.keys() - {"value"}):
+            own = cells.as_text(value[(other := label.pop())])
+            value = {own if other in ("name", "property") else key: value["value"]}
+        for inner, part in value.items():
+            own = column_key(inner)
+            stays = is_name or is_several or _naming((own,)) or ALIASES.fullmatch(own)
+            yield from _pairs(record, key if stays else own, part, is_name, depth + 1)
     elif isinstance(value, list):
-        for inner in value:
-            yield from _pairs(record, name, inner, depth + 1)
-    elif depth == 1 and re.fullmatch(r"(alias|synonym)(s|es)?|names|alt_ids?", name):
-        yield from ((name, part) for part in as_text(value).split("|"))
+        yield from (
+            pair for part in value for pair in _pairs(record, key, part, is_name, depth + 1)
+        )
     elif not isinstance(value, bytes):
-        yield name, as_text(value)
+        yield key, cells.as_text(value)
 
 
 def _listed(member: Member) -> Iterator[Row]:
@@ -137,29 +212,19 @@ def _listed(member: Member) -> Iterator[Row]:
 
 def _terms(member: Member) -> Iterator[Outcome]:
     """An obsolete term becomes another id of the term that replaces it."""
-    pairs: list[Pair] | None = None
-    first = 0
-    for number, line in itertools.chain(records.filled_lines(member), [(0, "[]")]):
-        if not line.startswith("["):
-            tag, _, value = line.strip().partition(":")
-            if pairs is not None and not tag.startswith("!"):
-                pairs.append((column_key(tag), _obo_value(tag, value.strip())))
-            continue
-        if pairs is not None:
-            if not (tags := dict(pairs)).get("id"):
-                raise UserError(f"{member.place}, line {first}: the term has no id.")
-            if tags.get("is_obsolete") != "true":
-                yield entity_row(tags["id"], pairs)
-            elif "replaced_by" in tags:
-                yield entity_row(tags["replaced_by"], also=[tags["id"]], is_listed=False)
-            else:
-                yield Rejected("obsolete", tags["id"])
-        pairs, first = [] if line.strip() == "[Term]" else None, number
+    replaced = {}
+    for pairs in obo.read_terms(member):
+        if (tags := dict(pairs)).get("is_obsolete") != "true":
+            yield entity_row(tags["id"], pairs)
+        elif "replaced_by" in tags:
+            replaced[tags["id"]] = tags["replaced_by"]
+        else:
+            yield Rejected("obsolete", tags["id"])
+    for old in replaced:
+        yield entity_row(resolved(old, replaced), also=[old], is_listed=False)
 
 
-def _obo_value(tag: str, value: str) -> str:
-    """Of a reference such as `is_a: HP:1 ! All`, the name is what a reader can use."""
-    if tag in ("def", "synonym") and (quoted := _QUOTED.match(value)):
-        return re.sub(r"\\(.)", r"\1", quoted[1].replace("\\n", " "))
-    plain, _, remark = value.partition(" ! ")
-    return (remark if remark and tag in ("is_a", "relationship") else plain).strip()
+def resolved(id: str, redirects: Mapping[str, str]) -> str:
+    for _ in range(MAX_HOPS):
+        id = redirects.get(id, id)
+    return id

@@ -1,6 +1,7 @@
 """The shape of a document with mentions, which every linker reads."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -30,7 +31,7 @@ def mention(
     type: str = "",
 ) -> Row:
     """Candidates without priors are taken as ranked, and the nth gets the weight 1 / n²."""
-    if not 0 <= start < end <= len(text):
+    if not 0 <= operator.index(start) < operator.index(end) <= len(text):
         raise ValueError(f"{start} to {end} is no span of a text of {len(text)} characters")
     if candidates is not None and priors is None:
         priors = [rank**-2.0 for rank in range(1, len(candidates) + 1)]

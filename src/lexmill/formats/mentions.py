@@ -1,18 +1,16 @@
 """Documents and their mentions, from tables, JSON and the linking benchmarks' files."""
 
-import ast
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
-
-import msgspec
 
 from lexmill.formats import records
 from lexmill.formats.annotated import Annotated
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
-from lexmill.formats.entities import as_text
+from lexmill.formats.cells import as_list, as_text, holds_list
 from lexmill.formats.linked import SCHEMA, in_context, mention
 from lexmill.formats.records import Record
 from lexmill.runtime.dumps import Source
@@ -22,6 +20,7 @@ from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
 
 _GOLD = ("gold", "entity", "entity_id", "label")
+_GOLD_OR_ID = ("gold", "entity", "entity_id", "id", "label")  # beside an id, a label is a type
 _HEADER = ("mention", "text")
 
 
@@ -47,18 +46,25 @@ def _documents(labelled: bool, source: Source) -> Iterator[Row]:
 def _from_records(member: Member, labelled: bool) -> Iterator[Row]:
     """Rows that follow each other with one text and a span each are one document."""
     last: Row | None = None
+    last_id = None
     for record in records.sound_records(member, _HEADER):
         try:
             found = list(_from_record(record, f"{member.name}:{record.line}", labelled))
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError, SyntaxError) as error:
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
             cause = f"there is no {error}" if isinstance(error, KeyError) else error
             raise record.error(f"the mentions cannot be read: {cause}.") from None
         for document in found:
-            if last and "start" in record.fields and last["text"] == document["text"]:
+            is_same = last and (last_id, last["text"]) == (record.get("id"), document["text"])
+            if (
+                last
+                and is_same
+                and record.fields.keys() & {"start", "mention"}
+                and record.get("text")
+            ):
                 last["mentions"] += document["mentions"]
             else:
                 yield from [last] if last else ()
-                last = document
+                last, last_id = document, record.get("id")
     yield from [last] if last else ()
 
 
@@ -70,24 +76,25 @@ def _from_record(record: Record, place: str, labelled: bool) -> Iterator[Row]:
         parts = (meta["left_context"], meta["mention"], meta["right_context"])
         yield in_context(id, *parts, gold=gold, candidates=_ids(fields.get("candidates")))
     elif "wikipedia_titles" in fields:  # ZELDA, where a span may run past the text's end
-        pairs = zip(_listed(fields["index"]), _listed(fields["wikipedia_titles"]), strict=True)
+        pairs = zip(as_list(fields["index"]), as_list(fields["wikipedia_titles"]), strict=True)
         spans = [mention(text, at, min(end, len(text)), [title]) for (at, end), title in pairs]
         yield {"id": id, "text": text, "mentions": spans}
     elif all(isinstance(value, dict) and "sentence" in value for value in fields.values()):
         yield from map(_in_context_el, record.names, fields.values())
-    elif "start" in fields:
-        yield {"id": id, "text": text, "mentions": [_span(text, fields, labelled, _GOLD)]}
+    elif "start" in fields or ("mention" in fields and "text" in fields):
+        own = {key: value for key, value in fields.items() if key != "text"}
+        yield {"id": id, "text": text, "mentions": [_span(text, own, labelled, _GOLD)]}
     elif "mention" in fields:
         left, right = (as_text(record.get(side, f"{side}_context")) for side in ("left", "right"))
-        details = _details(fields, labelled, (*_GOLD, "id"))
-        own = id if fields.keys() & _GOLD or not labelled else place
-        yield in_context(own, left, record.text("mention"), right, **details)
+        details = _details(fields, labelled, _GOLD_OR_ID)
+        is_gold = labelled and not fields.keys() & _GOLD[:3]
+        yield in_context(place if is_gold else id, left, record.text("mention"), right, **details)
     elif "text" not in fields:
         raise record.error("there is neither a text nor a mention.")
     elif (given := record.get("mentions")) is None:
         yield {"id": id, "text": text, "mentions": None}
     else:
-        spans = [_span(text, one, labelled, (*_GOLD, "id")) for one in _listed(given)]
+        spans = [_span(text, one, labelled, _GOLD_OR_ID) for one in as_list(given)]
         yield {"id": id, "text": text, "mentions": spans}
 
 
@@ -102,10 +109,34 @@ def _in_context_el(name: str, document: Row) -> Row:
 
 
 def _span(text: str, fields: Row, labelled: bool, gold_keys: Sequence[str]) -> Row:
-    start, end = (int(as_text(fields[key])) for key in ("start", "end"))
-    if (named := as_text(fields.get("mention"))) and text[start:end].strip() != named:
-        raise ValueError(f"characters {start} to {end} are {text[start:end]!r}, and not {named!r}")
+    named = as_text(fields.get("mention") or fields.get("text"))
+    if named and "start" not in fields:
+        if not (
+            found := re.search(rf"\b{re.escape(named)}\b", text)
+            or re.search(re.escape(named), text)
+        ):
+            raise ValueError(f"{named!r} is not in the text")
+        start, end = found.span()
+    else:
+        start, end = (_offset(fields, key) for key in ("start", "end"))
+    own = text[start:end]
+    if named and own.strip() != named:
+        raise ValueError(f"characters {start} to {end} are {own!r}, and not {named!r}")
+    if (
+        "\n" in text[:start]
+        and not named
+        and (own != own.strip() or re.match("[a-z]{2}", text[start - 1 : start + 1]))
+    ):
+        raise ValueError(
+            f"{own!r} looks shifted. Count a line break as one character, or add `mention`"
+        )
     return mention(text, start, end, **_details(fields, labelled, gold_keys))
+
+
+def _offset(fields: Row, key: str) -> int:
+    if not re.fullmatch(r"\d{1,12}(\.0+)?", value := as_text(fields[key])):
+        raise ValueError(f"{key} is {value!r}, and not an offset in characters")
+    return int(float(value))
 
 
 def _details(fields: Row, labelled: bool, gold_keys: Sequence[str]) -> Row:
@@ -113,13 +144,13 @@ def _details(fields: Row, labelled: bool, gold_keys: Sequence[str]) -> Row:
     key = next((key for key in gold_keys if key in fields), "")
     if labelled and not key:
         raise ValueError(f"none of {', '.join(gold_keys)} is there to name the right entity")
-    gold = [id for id in _ids(fields.get(key)) or () if id.upper() != "NIL"]
+    gold = [id for id in _ids(fields.get(key)) or () if id.upper() not in ("NIL", "--NME--")]
     priors = fields.get("priors") or None
     return {
         "gold": gold if labelled else [],
         "type": as_text(fields.get("type")),
         "candidates": _ids(fields.get("candidates")),
-        "priors": priors and [float(prior) for prior in _listed(priors)],
+        "priors": priors and [float(prior) for prior in as_list(priors)],
     }
 
 
@@ -127,15 +158,5 @@ def _ids(value: Any) -> list[str] | None:
     if value is None or value == "":
         return None
     if isinstance(value, str):
-        value = _listed(value) if value.startswith(('["', "['", "[]")) else value.split("|")
+        value = as_list(value) if holds_list(value) else value.split("|")
     return [id for id in map(as_text, value if isinstance(value, list) else [value]) if id]
-
-
-def _listed(value: Any) -> list[Any]:
-    """A table's cell holds a list as JSON, or as Python prints it."""
-    if not isinstance(value, str):
-        return list(value)
-    try:
-        return msgspec.json.decode(value, type=list[Any])
-    except (msgspec.DecodeError, RecursionError):
-        return list(ast.literal_eval(value))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lexmill.formats.linked import surface
 from lexmill.retrieval.index import SHARPNESS, Index
+from lexmill.runtime.shards import stable_hash
 from lexmill.runtime.tables import Row
 
 CONTEXT_CHARS = 1600
@@ -37,7 +38,8 @@ def with_candidates(
     def completed(mention: Row) -> Row:
         if mention["candidates"] is not None:
             pairs = zip(mention["candidates"], mention["priors"], strict=True)
-            best = sorted(pairs, key=lambda pair: -pair[1])[: lookup.k]
+            # A file may list the right one first, so its order breaks no tie.
+            best = sorted(pairs, key=lambda pair: (-pair[1], stable_hash(pair[0])))[: lookup.k]
         elif lookup.aliases_only:
             best = [(hit["id"], hit["score"]) for hit in next(found)]
         else:

@@ -1,5 +1,6 @@
 """An index, with or without a trained model that chooses among its candidates."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -28,12 +29,16 @@ class Ranker(Protocol):
     def lookup(self) -> Lookup:
         """The candidates that it wants."""
 
+    @property
+    def is_joint(self) -> bool:
+        """Whether a mention's answer depends on the document's other mentions."""
+
     def __call__(self, documents: Sequence[Row]) -> list[list[Row]]:
         """An `id` and a `score` for each mention, and its `step` if they are decided in turn."""
 
 
 class _ByPrior:
-    lookup = Lookup()
+    lookup, is_joint = Lookup(), False
 
     def __call__(self, documents: Sequence[Row]) -> list[list[Row]]:
         return [
@@ -54,11 +59,20 @@ class Linker:
         self, mentions: Sequence[str | Mapping[str, str]], k: int = 32
     ) -> list[list[Row]]:
         """Takes texts, or rows with `text`, `left` and `right`. Gives each k `id` and `score`."""
-        if k < 1:
-            raise UserError(f"k={k} asks for nothing.")
+        if not isinstance(k, numbers.Integral) or k < 1:
+            raise UserError(f"k={k!r} is not a whole number from 1 up.")
         rows = _as_rows(mentions)
-        found = iter(self.index.search([row for row in rows if row["text"].strip()], k))
+        for row in rows:  # pandas has NaN for an empty cell
+            row |= {
+                side: row[side] if isinstance(row.get(side), str) else ""
+                for side in ("left", "right")
+            }
+        found = iter(self.index.search([row for row in rows if row["text"].strip()], int(k)))
         return [next(found) if row["text"].strip() else [] for row in rows]
+
+    def mentions(self, texts: Sequence[str]) -> list[list[Row]]:
+        """The `start` and `end` of those that it finds in each text."""
+        return [[{"start": start, "end": end} for start, end in own] for own in self._spot(texts)]
 
     def link(self, documents: Sequence[str | Mapping[str, Any]]) -> list[list[Row]]:
         """Takes texts, or rows with `text` and `mentions`, each with a `start` and an `end`.
@@ -66,11 +80,9 @@ class Linker:
         Gives each mention's span, `text`, `id` and `score`. The id of NIL is None.
         """
         rows = _as_rows(documents)
-        spotted = iter(self._spot([row["text"] for row in rows if row.get("mentions") is None]))
+        spotted = iter(self.mentions([row["text"] for row in rows if row.get("mentions") is None]))
         for row in rows:
-            given = row.get("mentions")
-            if given is None:
-                given = [{"start": start, "end": end} for start, end in next(spotted)]
+            given = next(spotted) if row.get("mentions") is None else row["mentions"]
             row["mentions"] = [_checked(row["text"], one) for one in given]
         rows = with_candidates(self.index, rows, self.ranker.lookup, self._nil)
         return [
@@ -97,5 +109,5 @@ def _checked(text: str, given: Mapping[str, Any]) -> Row:
     try:
         own = {key: given.get(key) for key in ("candidates", "priors")}
         return linked.mention(text, given["start"], given["end"], **own)  # type: ignore[arg-type]
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"A mention needs a start and an end within its text: {error}.") from None

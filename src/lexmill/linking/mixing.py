@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from lexmill.retrieval.vectors import Array
+from lexmill.runtime.steps import Facts
 
 LEAST_SHARE = 1e-9
 
@@ -64,6 +65,18 @@ def fit_mix(mentions: Sequence[Scored]) -> Mix:
 
     fitted = Mix(*optimize.minimize(loss, [1.0, 0.5], bounds=[(0.01, None), (0, None)]).x.tolist())
     return fitted if fitted.accuracy(usable) > PRIOR_ALONE.accuracy(usable) else PRIOR_ALONE
+
+
+def remark(weighed: Facts) -> str:
+    """What to tell users of a mix that was fitted on so many `mentions`."""
+    return (
+        ""
+        if weighed["mix"]["model"]
+        else (
+            f"The prior alone decides: on {weighed['mentions']:,} dev mentions, "
+            "the model did not help. Train on more, or give a larger data.dev."
+        )
+    )
 
 
 def choice(candidates: Sequence[str], scores: Array) -> dict[str, str | float | None]:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from lexmill.curate.words import stop_words
 from lexmill.inference.trained import TrainedModel
 from lexmill.retrieval.index import Index
+from lexmill.retrieval.names import LETTER
 
 MAX_WORDS = 8
 
 Span = tuple[int, int]
 Spotter = Callable[[Sequence[str]], list[list[Span]]]
 
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
-_BREAK = re.compile(r"[\n;!?]")
+_WORD = re.compile(rf"[\u3040-\u9fff]|(?:(?![\u3040-\u9fff])(?:{LETTER}))+(?:\+\+|#)?")
+_BREAK = re.compile(r"[\n;!?]|(?<=\w{4})\.\s")  # a shorter word may be St. or Dr.
 
 
 def known_names(index: Index, texts: Sequence[str]) -> list[list[Span]]:

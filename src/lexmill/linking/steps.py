@@ -1,6 +1,5 @@
 """Steps on tables of documents that both linking recipes take."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -27,9 +26,10 @@ def set_names(patterns: Sequence[str]) -> list[str]:
         return ["test"] * len(patterns)
     paths = [re.sub(r"\.[^/]*$", "", storage.redact(p).rstrip("/*")).split("/") for p in patterns]
     for depth in range(1, max(map(len, paths), default=0) + 2):
-        names = [column_key(os.path.join(*path[-depth:])) for path in paths]
+        names = [column_key(" ".join(path[-depth:])) for path in paths]
         if len(set(names)) == len(names) and all(names):
-            return [f"test-{name.removesuffix('_test')}" for name in names]
+            short = [name.removesuffix("_test") for name in names]
+            return [f"test-{name}" for name in (short if len(set(short)) == len(names) else names)]
     raise UserError(f"Two of {', '.join(map(storage.redact, patterns))} have one name. Rename one.")
 
 

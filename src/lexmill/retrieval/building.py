@@ -56,7 +56,7 @@ def listing_of(index: Step) -> tuple[str, Listing]:
 def folders_of(index: Step) -> dict[str, str]:
     """The folders that such an index is made of, and their places in a copy of it."""
     root, listing = listing_of(index)
-    return {f"{root}/{folder}": folder for folder in listing.folders()} | {index.path("files"): ""}
+    return {f"{root}/{folder}": folder for folder in listing.paths()} | {index.path("files"): ""}
 
 
 def read_weights(folder: str) -> Array:

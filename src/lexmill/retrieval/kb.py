@@ -22,19 +22,25 @@ SURVEY_ENTITIES = 200_000
 
 
 def plan_sources(
-    plan: Plan, name: str, files: Sequence[InputFile], id_column: str = "id"
-) -> tuple[list[Step], Step | None]:
-    """The tables of rows for `join_entities`, and the pages, if some files are Wikipedia's."""
-    dumps = [file for file in files if wikipedia.holds_articles(file)]
-    sources, pages = [], None
-    if others := [file for file in files if file not in dumps]:
-        sources.append(plan.add(f"read-{name}", entities.read_entities, others, id_column))
+    plan: Plan,
+    name: str,
+    files: Sequence[InputFile],
+    columns: entities.Columns,
+    *,
+    links: bool = True,
+) -> list[Step]:
+    """The tables of rows for `join_entities`. Without `links`, the caller counts a dump's."""
+    is_dump = {file: wikipedia.holds_articles(file) for file in files}
+    dumps, sources = [file for file in files if is_dump[file]], []
+    if others := [file for file in files if not is_dump[file]]:
+        sources.append(plan.add(f"read-{name}", entities.read_entities, others, columns))
     if dumps:
         pages = plan.add(f"{name}-pages", wikipedia.read_pages, dumps)
-        articles = plan.add(f"{name}-articles", wikipedia.annotate, pages)
         sources.append(plan.add(f"{name}-titles", wikipedia.list_titles, pages))
-        sources.append(plan.add(f"{name}-links", wikipedia.count_links, articles, False))
-    return sources, pages
+        articles = plan.add(f"{name}-articles", wikipedia.annotate, pages)
+        if links:
+            sources.append(plan.add(f"{name}-links", wikipedia.count_links, articles, False))
+    return sources
 
 
 @step(version=1)
@@ -74,19 +80,34 @@ def find(kb: Step, ids: Collection[str]) -> dict[str, list[Row]]:
 
 def _join(unlisted: bool, bucket: list[Row]) -> Iterator[Outcome]:
     for id, run in itertools.groupby(bucket, key=lambda row: row["id"]):
-        rows = sorted(run, key=lambda row: (not row["is_listed"], row["place"]))
-        if not (rows[0]["is_listed"] or (unlisted and any(row["aliases"] for row in rows))):
-            yield Rejected("referred to, but not in the knowledge base", id, len(rows))
+        rows = sorted(
+            run, key=lambda row: (not row["is_named"], not row["is_listed"], row["place"])
+        )
+        listed = {row["is_listed"] for row in rows}
+        is_linked = any(row["aliases"] and not row["also"] for row in rows)
+        if None in listed or not (True in listed or (unlisted and is_linked)):
+            yield Rejected("referred to, but no entity of the knowledge base", id, len(rows))
             continue
         if len(rows) > 1:
-            yield Rejected("joined to another row of its entity", id, len(rows) - 1)
-        pairs = dict.fromkeys((a["name"], a["value"]) for row in rows for a in row["attributes"])
-        counts: Counter[str] = Counter() if pairs else Counter({id: 1})
-        for alias in (alias for row in rows for alias in row["aliases"]):
-            counts[alias["text"]] += alias["count"]
-        yield {
-            "id": id,
-            "attributes": [{"name": n, "value": v} for n, v in pairs or [("name", id)]],
-            "aliases": [{"text": text, "count": count} for text, count in counts.items()],
-            "also": sorted({other for row in rows for other in row["also"]} - {id}),
-        }
+            names = {row["attributes"][0]["value"] for row in rows if row["is_named"]}
+            why = "joined to another row with its id" + ", despite another name" * (len(names) > 1)
+            yield Rejected(why, id, len(rows) - 1)
+        yield _entity(id, rows)
+
+
+def _entity(id: str, rows: list[Row]) -> Row:
+    """Without a name, its first attribute serves as one, or else its id."""
+    pairs = [(a["name"], a["value"]) for row in rows for a in row["attributes"]] or [("name", id)]
+    counts: Counter[str] = Counter()
+    if not rows[0]["is_named"]:
+        for pair in [pair for pair in pairs if not entities.ALIASES.fullmatch(pair[0])][:1]:
+            pairs.insert(0, pair)
+            counts[pair[1]] = rows[0]["count"]
+    for alias in (alias for row in rows for alias in row["aliases"]):
+        counts[alias["text"]] += alias["count"]
+    return {
+        "id": id,
+        "attributes": [{"name": name, "value": value} for name, value in dict.fromkeys(pairs)],
+        "aliases": [{"text": text, "count": count} for text, count in counts.items()],
+        "also": sorted({other for row in rows for other in row["also"]} - {id}),
+    }

@@ -41,8 +41,9 @@ class Listing:
     def model(self, root: str) -> Model:
         return Model(self.encoder, f"{root}/{self.encoder}/model")
 
-    def folders(self) -> list[str]:
-        return [self.encoder, self.weights, *(part.folder for part in self.parts)]
+    def paths(self) -> list[str]:
+        own = (path for part in self.parts for path in (part.folder, part.removed) if path)
+        return [self.encoder, self.weights, *own]
 
     def count(self, root: str) -> int:
         return sum(part.entities - len(part.removed_rows(root)) for part in self.parts)

@@ -18,18 +18,21 @@ MAX_SPELLINGS = 64
 SHORT_VALUE = 32
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_GAPS = re.compile(r"[\W_]+")
+LETTER = r"[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff]"
+"""Python counts neither accents nor the vowel signs of South Asian scripts as parts of words."""
+_WORDS = re.compile(f"(?:{LETTER})+")
 _INNER_MARKS = re.compile(r"(?<=\w)[-/.'’](?=\w)")
 
 
 def normalised(text: str) -> str:
     """`Déjà-Vu!` is `deja vu`."""
     plain = text if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    return _GAPS.sub(" ", plain.casefold()).strip()
+    return " ".join(_WORDS.findall(plain.casefold()))
 
 
 def alias_key(text: str) -> int:
-    return stable_hash(f"={normalised(text) or text}")
+    spelt = text.replace("+", " plus ").replace("#", " sharp ")  # C, C++ and C# differ
+    return stable_hash(f"={normalised(spelt) or text}")
 
 
 def id_key(id: str) -> int:
@@ -60,7 +63,7 @@ def trigrams(texts: Sequence[str]) -> sparse.csr_array:
 
 def rarities(entities: Iterable[Row]) -> Array:
     """Each trigram's inverse document frequency."""
-    texts = [" ".join(spellings(entity)[-1:]) for entity in entities]
+    texts = [spellings(entity)[-1] for entity in entities]
     counts = np.bincount(trigrams(texts).indices, minlength=1 << BITS)
     return np.asarray(1 + np.log((len(texts) + 1) / (counts + 1)), np.float16)
 

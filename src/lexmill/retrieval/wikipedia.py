@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,13 +11,13 @@ import pyarrow as pa
 from lexmill.corpora import wikipedia
 from lexmill.formats import entities, linked, records
 from lexmill.formats.archives import Member, each_member
+from lexmill.formats.entities import resolved
 from lexmill.runtime import dumps, shards, storage, tables
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
-from lexmill.runtime.tables import Aside, Outcome, Output, Rejected, Row
+from lexmill.runtime.tables import Aside, Outcome, Output, Row
 
 DESCRIPTION_CHARS = 300
-MAX_HOPS = 4
 _DUMP = re.compile(r"(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<mediawiki[\s>]", re.DOTALL)
 
 
@@ -56,12 +56,6 @@ def list_titles(here: Step, pages: Step) -> Facts:
 def count_links(here: Step, documents: Step, listed: bool) -> Facts:
     """How often each text names each entity. With `listed`, being named makes it an entity."""
     return shards.map_table(here, entities.SCHEMA, documents, partial(_links, listed))
-
-
-def resolved(title: str, redirects: Mapping[str, str]) -> str:
-    for _ in range(MAX_HOPS):
-        title = redirects.get(title, title)
-    return title
 
 
 def _cut(source: dumps.Source) -> Iterator[Any]:
@@ -110,7 +104,7 @@ def _titles(pages: Step, uri: str) -> Iterator[Outcome]:
     for page in tables.shard_rows(uri, ["title", "text"]):
         title, opening = page["title"], page["text"][:DESCRIPTION_CHARS].partition("\n")[0]
         if title.endswith("(disambiguation)") or opening.endswith("refer to:"):
-            yield Rejected("a disambiguation page", title)
+            yield entities.entity_row(title, is_listed=None)
             continue
         row = entities.entity_row(title, [("title", title), ("description", opening)])
         if (short := re.sub(r" \([^()]*\)$", "", title)) != title:

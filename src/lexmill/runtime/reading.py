@@ -174,7 +174,7 @@ def encoding_of(stream: io.BufferedReader) -> str | None:
 
 
 @contextmanager
-def as_text(stream: io.BufferedReader, name: str) -> Iterator[IO[str]]:
+def as_text(stream: io.BufferedReader, name: str) -> Iterator[io.TextIOWrapper]:
     """Reads text with any line ends."""
     remedy = f"{name} is not UTF-8, UTF-16 or Windows-1252 text throughout. Save it as UTF-8."
     if (encoding := encoding_of(stream)) is None:

@@ -97,11 +97,18 @@ class _Service:
         @self._app.post("/v1/link", response_model=schemas.LinkAnswer)
         async def link(request: schemas.LinkRequest) -> Response:
             """The entity, or NIL, for each mention of a text."""
-            self._check(len(request.mentions or ()), [request.text])
-            (links,) = await self._batcher(
-                Work(linker.link, (), self._texts_at_once), [request.model_dump()]
-            )
-            return _json({"links": links})
+            text, spans = request.text, request.model_dump()["mentions"]
+            self._check(0, [text])
+            if spans is None:
+                (spans,) = await self._batcher(
+                    Work(linker.mentions, (), self._texts_at_once), [text]
+                )
+            self._check(len(spans), [])
+            # Apart, mentions take turns with those of other requests.
+            groups = [spans] if linker.ranker.is_joint else [[span] for span in spans]
+            documents = [{"text": text, "mentions": own} for own in groups]
+            found = await self._batcher(Work(linker.link, (), self._texts_at_once), documents)
+            return _json({"links": [one for own in found for one in own]})
 
     def offer_prediction(self, model: TrainedModel) -> None:
         async def results(items: Sequence[dict[str, Any]], changes: dict[str, Any]) -> Response:
@@ -127,7 +134,7 @@ class _Service:
     def _check(self, items: int, texts: Sequence[str]) -> None:
         if items > self._limits.max_items:
             raise HTTPException(
-                413, f"A request may hold {self._limits.max_items:,} items at most."
+                413, f"A request may hold {self._limits.max_items:,} texts or mentions at most."
             )
         if max(map(len, texts), default=0) > self._limits.max_chars:
             raise HTTPException(

@@ -101,6 +101,8 @@ class TrainableTask(Task):
     """Of the examples that `encode` gives."""
     architectures: ClassVar[str] = ""
     """The name of transformers' table of the model types that can do the task."""
+    unadapted: ClassVar[tuple[str, ...]] = ()
+    """Parameters whose names hold one of these are trained whole, even beside LoRA."""
 
     @property
     def together(self) -> int:

@@ -25,6 +25,8 @@ def build(task: TrainableTask, settings: Training) -> Network:
     if settings.lora:
         _add_adapters(network, settings.lora)
     parameters = dict(network.named_parameters())
+    for name, parameter in parameters.items():
+        parameter.requires_grad |= any(part in name for part in task.unadapted)
     for part in settings.freeze:
         for name in names_with(part, parameters, "freeze"):
             parameters[name].requires_grad = False

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import get_args
@@ -10,9 +11,8 @@ from lexmill.formats.linked import surface
 from lexmill.linking.mixing import MODEL_ALONE, Mix, Scored, fit_mix
 from lexmill.linking.steps import open_index
 from lexmill.recipes.global_ed import vocabulary
-from lexmill.recipes.global_ed.ranker import Disambiguator
+from lexmill.recipes.global_ed.ranker import Card, Disambiguator
 from lexmill.recipes.global_ed.settings import Decoding, Order, Split
-from lexmill.recipes.global_ed.task import MaskedEntities
 from lexmill.runtime import tables
 from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Step, step
@@ -30,11 +30,9 @@ class Trained:
     split: Split
 
     def load(self) -> Disambiguator:
-        task = MaskedEntities(self.model, self.max_length)
+        card = Card(self.max_length, Decoding("local", self.split, prior=True), MODEL_ALONE)
         rows = vocabulary.read_vocabulary(self.entities.path("files"))
-        return Disambiguator(
-            task, rows, open_index(self.index), Decoding("local", self.split), MODEL_ALONE
-        )
+        return Disambiguator(self.model, card, open_index(self.index), rows)
 
 
 @step(version=1)
@@ -54,18 +52,25 @@ def weigh_prior(here: Step, trained: Trained, dev: Step) -> Facts:
             [id in mention["gold"] for id, _ in own],
         )
         scored.append(Scored([prior for _, prior in own], logits, is_right))
-    return {"mix": asdict(fit_mix(scored))}
+    return {"mix": asdict(fit_mix(scored)), "mentions": len(scored)}
 
 
 @step(version=1)
-def score_set(here: Step, trained: Trained, weighed: Step, documents: Step, kb: Step) -> Facts:
+def score_set(
+    here: Step, trained: Trained, weighed: Step, documents: Step, links: Sequence[Step]
+) -> Facts:
     rows, ranker = list(tables.read_rows(documents)), trained.load()
-    counts, described = vocabulary.link_counts(kb), ranker.described(rows)
+    counts, described = Counter[str](), ranker.described(rows)
+    for row in (row for table in links for row in tables.read_rows(table, ["id", "aliases"])):
+        counts[row["id"]] += sum(alias["count"] for alias in row["aliases"])
     firsts = [[{"id": next(iter(m["candidates"]), None)} for m in d["mentions"]] for d in rows]
     systems, decisions = {"first": scores(_paired(rows, firsts), counts)}, {}
     mixes = {"": MODEL_ALONE, "_prior": Mix(**weighed.facts()["mix"])}
     for order, suffix in itertools.product(get_args(Order), mixes):
-        ranker.decoding, ranker.mix = replace(ranker.decoding, order=order), mixes[suffix]
+        ranker.decoding, ranker.mix = (
+            replace(ranker.decoding, order=order, prior=bool(suffix)),
+            mixes[suffix],
+        )
         answers = ranker.answers(rows, described)
         systems[order + suffix] = scores(_paired(rows, answers), counts)
         decisions[order + suffix] = [
@@ -79,7 +84,7 @@ def score_set(here: Step, trained: Trained, weighed: Step, documents: Step, kb: 
 def scores(pairs: Sequence[tuple[Row, Row]], counts: Mapping[str, float]) -> Facts:
     """Over the mentions that have an entity. Recall is the in-KB accuracy."""
     right = sum(answer["id"] in mention["gold"] for mention, answer in pairs)
-    answered = sum(answer["id"] is not None for _, answer in pairs)
+    answered = sum(bool(mention["candidates"]) for mention, _ in pairs)
     by_frequency: dict[str, list[bool]] = {name: [] for name in FREQUENCIES}
     for mention, answer in pairs:
         if not set(mention["gold"]).isdisjoint(mention["candidates"]):

@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import resources
 
+import msgspec
+
+from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
 from lexmill.linking.candidates import Lookup
 from lexmill.linking.mixing import MODEL_ALONE, Mix
 from lexmill.linking.steps import set_names, take_share, write_card
 from lexmill.recipes.global_ed import evaluation, titles, vocabulary
-from lexmill.recipes.global_ed.ranker import Disambiguator
+from lexmill.recipes.global_ed.ranker import Card
 from lexmill.recipes.global_ed.results import collect_results
 from lexmill.recipes.global_ed.settings import Data, Settings
 from lexmill.recipes.global_ed.task import MaskedEntities
 from lexmill.retrieval import kb, wikipedia
-from lexmill.retrieval.building import plan_index
+from lexmill.retrieval.building import listing_of, plan_index
 from lexmill.retrieval.encoder import find_encoder
 from lexmill.running import Results
 from lexmill.runtime import tables
@@ -39,8 +42,13 @@ def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
     dumps = find_inputs(data.wikipedia)
     for file in (file for file in dumps if not wikipedia.holds_articles(file)):
         raise UserError(f"{file} is no Wikipedia dump. Give a table of entities as data.kb.")
-    sources, pages = kb.plan_sources(plan, "kb", [*dumps, *find_inputs(data.kb)])
-    files = titles.TitleFiles(_file(data.titles), _file(data.redirects), pages)
+    sources = kb.plan_sources(plan, "kb", [*dumps, *find_inputs(data.kb)], Columns(), links=False)
+    planned = {step.name: step for step in plan}
+    files = titles.TitleFiles(_file(data.titles), _file(data.redirects), planned.get("kb-pages"))
+    if sources:
+        plan.add("kb-settled", titles.settle_entities, sources, files)
+    if "kb-articles" in planned:
+        plan.add("articles", titles.settle_titles, planned["kb-articles"], files)
 
     def read(name: str, patterns: Sequence[str]) -> Step:
         raw = plan.add(f"read-{name}", read_documents, find_inputs([*patterns, *data.texts]), True)
@@ -50,39 +58,29 @@ def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
     given |= {n: (p,) for n, p in zip(set_names(data.test), data.test, strict=True)}
     sets = {name: read(name, patterns) for name, patterns in given.items() if patterns}
     encoder, persons = find_encoder(settings.encoder), _file(data.persons)
-    plan.add("persons", titles.list_persons, persons, pages)
-    plan.then(
-        lambda: _plan_models(plan, replace(settings, data=data), task, encoder, sources, sets)
-    )
+    plan.add("persons", titles.list_persons, persons, files.pages)
+    plan.then(lambda: _plan_models(plan, settings, task, encoder, sets))
     return lambda: collect_results(settings, {step.name: step for step in plan})
 
 
 def _plan_models(
-    plan: Plan,
-    settings: Settings,
-    task: MaskedEntities,
-    encoder: Model,
-    sources: list[Step],
-    sets: dict[str, Step],
+    plan: Plan, settings: Settings, task: MaskedEntities, encoder: Model, sets: dict[str, Step]
 ) -> None:
     steps, seed = {step.name: step for step in plan}, settings.seed
-    articles = steps.get("kb-articles")
-    if "dev" not in sets:
-        whole, share = sets.get("train") or steps["kb-articles"], settings.data.held_out
-        share = (
-            share
-            if "train" in sets
-            else min(share, MAX_HELD_OUT / max(tables.count_rows(whole), 1))
-        )
-        sets["dev"] = plan.add("dev-documents", take_share, [whole], 0.0, share, seed)
-        rest = plan.add("train-documents", take_share, [whole], share, 1.0, seed)
-        if "train" in sets:
-            sets["train"] = rest
-        else:
-            articles = rest
-    if "train" in sets:
-        sources = [*sources, plan.add("train-links", wikipedia.count_links, sets["train"], True)]
-    entities = plan.add("entities", kb.join_entities, sources, settings.pageless)
+    sets = _with_dev(
+        plan, settings, {"articles": steps["articles"]} | sets if "articles" in steps else sets
+    )
+    # Dev documents count for no prior, or the model would seem to add nothing to it.
+    links = [
+        plan.add(f"{name}-links", wikipedia.count_links, sets[name], name == "train")
+        for name in ("articles", "train")
+        if name in sets
+    ]
+    articles, listed = (
+        sets.pop("articles", None),
+        [steps["kb-settled"]] if "kb-settled" in steps else [],
+    )
+    entities = plan.add("entities", kb.join_entities, listed + links, settings.pageless)
     index = plan_index(plan, "index", entities, encoder, settings.index)
     lookup = Lookup(settings.decode.candidates, settings.decode.aliases_only)
     sets = {
@@ -109,18 +107,25 @@ def _plan_models(
     trained = evaluation.Trained(task.model, task.max_length, known, index, settings.decode.split)
     weighed = plan.add("prior", evaluation.weigh_prior, trained, sets["dev"])
     for name, documents in sets.items():
-        plan.add(f"{name}-scores", evaluation.score_set, trained, weighed, documents, entities)
+        plan.add(f"{name}-scores", evaluation.score_set, trained, weighed, documents, links)
 
     def add_card() -> None:
         mix = Mix(**weighed.facts()["mix"]) if settings.decode.prior else MODEL_ALONE
-        plan.add(
-            "card",
-            write_card,
-            "global-ed",
-            Disambiguator.card(task.max_length, settings.decode, mix),
-        )
+        card = Card(task.max_length, settings.decode, mix, listing_of(index)[1].encoder)
+        plan.add("card", write_card, "global-ed", msgspec.to_builtins(card))
 
     plan.then(add_card)
+
+
+def _with_dev(plan: Plan, settings: Settings, sets: dict[str, Step]) -> dict[str, Step]:
+    if "dev" in sets:
+        return sets
+    name, share = "train" if "train" in sets else "articles", settings.data.held_out
+    if name == "articles":
+        share = min(share, MAX_HELD_OUT / max(tables.count_rows(sets[name]), 1))
+    dev = plan.add("dev-documents", take_share, [sets[name]], 0.0, share, settings.seed)
+    rest = plan.add("train-documents", take_share, [sets[name]], share, 1.0, settings.seed)
+    return sets | {name: rest, "dev": dev}
 
 
 def _or_sample(data: Data) -> Data:

@@ -1,23 +1,24 @@
 """A trained model that chooses among the candidates of each mention of a document."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 import torch
 
 from lexmill.inference.predictor import PASS_TOKENS, Loaded
 from lexmill.linking.candidates import Lookup
 from lexmill.linking.mixing import Mix, choice
-from lexmill.recipes.global_ed import vocabulary
+from lexmill.recipes.global_ed import titles, vocabulary
 from lexmill.recipes.global_ed.decoding import Problem, decode
 from lexmill.recipes.global_ed.network import MASK, UNKNOWN, positions_of
 from lexmill.recipes.global_ed.settings import Decoding
 from lexmill.recipes.global_ed.task import MaskedEntities
-from lexmill.recipes.global_ed.titles import read_persons, with_coreference
 from lexmill.recipes.global_ed.windows import Window, windows_of
 from lexmill.retrieval.index import Index
 from lexmill.retrieval.vectors import Array
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.shards import stable_hash
 from lexmill.runtime.steps import Facts
@@ -27,41 +28,57 @@ from lexmill.tasks.batching import in_passes
 UNANSWERED: Row = {"id": None, "score": None, "step": None, "scores": {}}
 
 
+@dataclass(frozen=True)
+class Card:
+    max_length: int
+    decoding: Decoding
+    mix: Mix
+    encoder: str = ""
+    """Of the index whose vectors described the entities in training."""
+
+
 class Disambiguator(Loaded):
+    is_joint = True
+
     def __init__(
-        self, task: MaskedEntities, rows: dict[str, int], index: Index, decoding: Decoding, mix: Mix
+        self,
+        model: Model,
+        card: Card,
+        index: Index,
+        rows: dict[str, int],
+        persons: Collection[str] = (),
     ) -> None:
-        super().__init__(task, "fp32")
-        self._task, self._rows, self._index = task, rows, index
-        self.decoding, self.mix = decoding, mix
-        self.lookup = Lookup(decoding.candidates, decoding.aliases_only)
-        self.persons: frozenset[str] = frozenset()
+        self._task = MaskedEntities(model, card.max_length)
+        super().__init__(self._task, "fp32")
+        self._rows, self._index, self._persons, self._encoder = rows, index, persons, card.encoder
+        self.decoding, self.mix = card.decoding, card.mix
+        self.lookup = Lookup(card.decoding.candidates, card.decoding.aliases_only)
 
     @classmethod
     def from_card(cls, model: Model, card: Facts, index: Index) -> "Disambiguator":
-        task, rows = (
-            MaskedEntities(model, card["max_length"]),
-            vocabulary.read_vocabulary(model.location),
-        )
-        made = cls(task, rows, index, Decoding(**card["decoding"]), Mix(**card["mix"]))
-        made.persons = read_persons(model.location)
-        return made
-
-    @staticmethod
-    def card(max_length: int, decoding: Decoding, mix: Mix) -> Facts:
-        return {"max_length": max_length, "decoding": asdict(decoding), "mix": asdict(mix)}
+        files = vocabulary.read_vocabulary(model.location), titles.read_persons(model.location)
+        return cls(model, msgspec.convert(card, Card), index, *files)
 
     def __call__(self, documents: Sequence[Row]) -> list[list[Row]]:
-        documents = [with_coreference(d, self.persons, self.lookup.k) for d in documents]
+        if self.network.shape.described and self._index.listing.encoder != self._encoder:
+            raise UserError(
+                "The index has another encoder than this model was trained with. Build it with the "
+                "run's encoder, index.max_length and index.context."
+            )
+        given = _candidates(documents)
+        settled = {id: titles.plain(id) for id in given}
+        for spelt in ([*settled.values()], given):  # an id as it is spelt counts most
+            found = zip(given, self._index.entities(spelt), strict=True)
+            settled |= {id: entity.id for id, entity in found if entity}
+        documents = [titles.retitled(d, lambda id: settled.get(id, id)) for d in documents]
+        documents = [titles.with_coreference(d, self._persons, self.lookup.k) for d in documents]
         return self.answers(documents, self.described(documents))
 
     def described(self, documents: Sequence[Row]) -> dict[str, Array]:
-        """The vector of each candidate that the model can choose, and of [MASK] under ""."""
-        ids = list({id: None for d in documents for m in d["mentions"] for id in m["candidates"]})
+        """The vector of each candidate, and of [MASK] under ""."""
+        ids = _candidates(documents)
         if not (self.network.shape.described and ids):
-            return dict.fromkeys(
-                ["", *filter(self._rows.__contains__, ids)], np.zeros(0, np.float16)
-            )
+            return dict.fromkeys(["", *ids], np.zeros(0, np.float16))
         vectors = vocabulary.describe(self._index, ids)
         return dict(zip(ids, vectors, strict=True)) | {"": np.zeros_like(vectors[0])}
 
@@ -70,7 +87,7 @@ class Disambiguator(Loaded):
         """Also each mention's `step` in its window, and the `scores` of its candidates."""
         found = [[UNANSWERED] * len(document["mentions"]) for document in documents]
         budget = 2 * PASS_TOKENS[self.network.device.type]
-        for group in in_passes(self.windows(documents, described), budget, packed=True):
+        for group in in_passes(self.windows(documents), budget, packed=True):
             problems = [self.problem(one["window"], one["mentions"], described) for one in group]
             decode(self.network, problems, self.decoding.order)
             for one, problem in zip(group, problems, strict=True):
@@ -86,13 +103,16 @@ class Disambiguator(Loaded):
                         }
         return found
 
-    def windows(self, documents: Sequence[Row], described: dict[str, Array]) -> Iterator[Row]:
+    def windows(self, documents: Sequence[Row]) -> Iterator[Row]:
         """Mentions without candidates stay out. Lists are shuffled: no tie favours the first."""
+        takes_any = self.network.shape.described or self.decoding.prior  # else the vocabulary's
         for place, document in enumerate(documents):
             mentions = []
             for number, one in enumerate(document["mentions"]):
                 priors = dict(zip(one["candidates"], one["priors"], strict=True))
-                if ids := sorted((id for id in priors if id and id in described), key=stable_hash):
+                if ids := sorted(
+                    (id for id in priors if id and (takes_any or id in self._rows)), key=stable_hash
+                ):
                     own = {
                         "number": number,
                         "candidates": ids,
@@ -127,3 +147,7 @@ class Disambiguator(Loaded):
             targets={window.members.index(target) for target in window.targets},
             weight=self.mix.model,
         )
+
+
+def _candidates(documents: Sequence[Row]) -> list[str]:
+    return list({id: None for d in documents for m in d["mentions"] for id in m["candidates"]})

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import get_args
 
+from lexmill.linking.mixing import remark
 from lexmill.recipes.global_ed.evaluation import FREQUENCIES
 from lexmill.recipes.global_ed.settings import Order, Settings
 from lexmill.report import manifests
@@ -78,13 +79,14 @@ def collect_results(settings: Settings, steps: Mapping[str, Step]) -> Results:
         ),
         manifests.loss_curves("Loss", trainings),
     ]
-    lines = [f"{'accuracy':24}" + "".join(f"{system:>18}" for system in columns[1:])]
+    lines = [f"{'accuracy':24}" + "".join(f"{system:>20}" for system in columns[1:])]
     lines += [
-        f"{n:24}" + "".join(f"{s[x]['accuracy']:18.3f}" for x in _SYSTEMS) for n, s in sets.items()
+        f"{n:24}" + "".join(f"{s[x]['accuracy']:20.3f}" for x in _SYSTEMS) for n, s in sets.items()
     ]
     files = (steps[name].path("files") for name in ("vocabulary", "persons", "card"))
     folders = {
         "model": dict.fromkeys([last.path("model"), *files], ""),
         "index": folders_of(steps["index"]),
     }
-    return Results(metrics, blocks, folders, "\n".join(lines))
+    lines.append(remark(steps["prior"].facts()) * settings.decode.prior)
+    return Results(metrics, blocks, folders, "\n".join(lines).rstrip())

@@ -2,11 +2,12 @@
 
 import html
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
-from lexmill.formats import linked
+from lexmill.formats import entities, linked
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.records import filled_lines
 from lexmill.linking.candidates import Lookup, with_candidates
@@ -16,7 +17,7 @@ from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
-from lexmill.runtime.tables import Row
+from lexmill.runtime.tables import Outcome, Rejected, Row
 
 PERSONS = "persons.txt"
 _PERSON = re.compile(r"Living people|.* (births|deaths)")
@@ -32,7 +33,7 @@ class TitleFiles:
 
 def read_titles(file: InputFile | None) -> list[str]:
     lines = each_member(filled_lines, [file] if file else [])
-    return list(dict.fromkeys(_plain(line) for _, line in lines))
+    return list(dict.fromkeys(plain(line) for _, line in lines))
 
 
 @step(version=1)
@@ -51,28 +52,34 @@ def read_persons(folder: str) -> frozenset[str]:
 @step(version=1)
 def settle_titles(here: Step, documents: Step, files: TitleFiles) -> Facts:
     """Redirects count for right answers and candidates alike. A title that is not valid is gone."""
-    redirects = dict(each_member(_redirects, [files.redirects] if files.redirects else []))
-    redirects = (wikipedia.redirects_of(files.pages) if files.pages else {}) | redirects
-    valid = set(read_titles(files.valid))
+    return shards.map_table(here, linked.SCHEMA, documents, partial(_settled_documents, files))
 
-    def settled(title: str) -> str:
-        title = wikipedia.resolved(_plain(title), redirects)
-        return title if not valid or title in valid else ""
 
-    def mend(mention: Row) -> Row:
-        mention["gold"] = list(filter(None, map(settled, mention["gold"])))
-        if mention["candidates"] is not None:
-            priors: dict[str, float] = {}
-            for title, prior in zip(
-                map(settled, mention["candidates"]), mention["priors"], strict=True
-            ):
-                priors[title] = priors.get(title, 0) + prior
-            priors.pop("", None)
-            mention |= {"candidates": [*priors], "priors": [*priors.values()]}
-        return mention
+@step(version=1)
+def settle_entities(here: Step, sources: Sequence[Step], files: TitleFiles) -> Facts:
+    """The same for the rows of a knowledge base. Each given redirect becomes another id."""
+    settle = partial(_settled_entities, files)
+    large = tables.count_rows(*sources) > shards.RAY_ROWS
+    return shards.map_shards(
+        here, entities.SCHEMA, ["", *tables.shard_uris(*sources)], settle, large=large
+    )
 
-    rows = (d | {"mentions": list(map(mend, d["mentions"]))} for d in tables.read_rows(documents))
-    return tables.write_table(here, linked.SCHEMA, rows)
+
+def retitled(document: Row, title_of: Callable[[str], str]) -> Row:
+    """Candidates that get one title add their priors up, and those that get "" are left out."""
+    mentions = []
+    for one in document["mentions"]:
+        priors: dict[str, float] = {}
+        for title, prior in zip(
+            map(title_of, one["candidates"] or ()), one["priors"] or (), strict=True
+        ):
+            priors[title] = priors.get(title, 0) + prior
+        priors.pop("", None)
+        listed = (
+            {"candidates": [*priors], "priors": [*priors.values()]} if one["candidates"] else {}
+        )
+        mentions.append(one | listed | {"gold": list(filter(None, map(title_of, one["gold"])))})
+    return document | {"mentions": mentions}
 
 
 @step(version=1)
@@ -109,6 +116,38 @@ def _averaged(mentions: Sequence[Row], k: int) -> Mapping[str, object]:
     return {"candidates": best, "priors": [priors[title] for title in best]}
 
 
+@lru_cache(maxsize=1)
+def _settler(files: TitleFiles) -> tuple[Callable[[str], str], list[str]]:
+    """What gives a title's settled form, and the titles that the file of redirects leads from."""
+    given = dict(each_member(_redirects, [files.redirects] if files.redirects else []))
+    redirects = ChainMap(given, wikipedia.redirects_of(files.pages) if files.pages else {})
+    valid = set(read_titles(files.valid))
+
+    @lru_cache(maxsize=1 << 18)
+    def settled(title: str) -> str:
+        title = entities.resolved(plain(title), redirects)
+        return title if not valid or title in valid else ""
+
+    return settled, list(given)
+
+
+def _settled_documents(files: TitleFiles, documents: Iterator[Row]) -> Iterator[Row]:
+    return (retitled(document, _settler(files)[0]) for document in documents)
+
+
+def _settled_entities(files: TitleFiles, uri: str) -> Iterator[Outcome]:
+    """Of a shard, or without one, of the given redirects."""
+    settled, redirected = _settler(files)
+    others = (entities.entity_row(old, also=[old], is_listed=False) for old in redirected)
+    for row in tables.shard_rows(uri) if uri else others:
+        title = settled(row["id"])
+        yield (
+            row | {"id": title, "key": shards.stable_hash(title)}
+            if title
+            else Rejected("not a valid title", row["id"])
+        )
+
+
 def _complete(index: Step, lookup: Lookup, persons: Step, rows: Iterator[Row]) -> Iterator[Row]:
     opened, people = open_index(index), read_persons(persons.path("files"))
     for chunk in tables.batched(rows, 64):
@@ -117,7 +156,7 @@ def _complete(index: Step, lookup: Lookup, persons: Step, rows: Iterator[Row]) -
         )
 
 
-def _plain(title: str) -> str:
+def plain(title: str) -> str:
     """Only whole references are unescaped: `Trick&reg` is no sign."""
     unescaped = re.sub(r"&#?\w+;", lambda match: html.unescape(match[0]), title)
     return unescaped.replace("_", " ").strip()
@@ -129,4 +168,4 @@ def _redirects(member: Member) -> Iterator[tuple[str, str]]:
             raise UserError(
                 f"{member.place}, line {number}: expected a title, a tab and its target."
             )
-        yield _plain(cells[0]), _plain(cells[1])
+        yield plain(cells[0]), plain(cells[1])

@@ -2,7 +2,6 @@
 
 import heapq
 import json
-import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -40,9 +39,9 @@ def choose_entities(
     labelled: Sequence[Step],
 ) -> Facts:
     """The vocabulary. If there is an index to describe them, the other candidates follow it."""
-    counts = link_counts(kb, size if given is None else math.inf)
+    counts = _most_named(kb, tables.count_rows(kb) if given else size)
     titles = [*SPECIAL, *(title for title in read_titles(given) or counts if title not in SPECIAL)]
-    titles = titles[: max(size, len(SPECIAL) + 1)]
+    titles = titles if given else titles[: max(size, len(SPECIAL) + 1)]
     lines = (
         json.dumps({"id": n, "entities": [[title, None]], "count": round(counts.get(title, 0))})
         for n, title in enumerate(titles)
@@ -59,11 +58,11 @@ def choose_entities(
     return tables.write_table(here, _SCHEMA, rows) | {"learnt": learnt}
 
 
-def link_counts(kb: Step, most: float = math.inf) -> dict[str, float]:
+def _most_named(kb: Step, most: int) -> dict[str, float]:
     """How often the most named entities are named, by falling count."""
     rows = tables.read_rows(kb, ["id", "aliases"])
     pairs = ((-sum(alias["count"] for alias in row["aliases"]), row["id"]) for row in rows)
-    return {id: -n for n, id in heapq.nsmallest(int(min(most, tables.count_rows(kb))), pairs)}
+    return {id: -n for n, id in heapq.nsmallest(most, pairs)}
 
 
 def describe(index: Index, titles: Sequence[str]) -> Array:

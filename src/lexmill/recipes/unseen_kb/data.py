@@ -25,13 +25,13 @@ _PAIRS = pa.schema(
 
 @step(version=1)
 def settle_ids(here: Step, documents: Step, entities: Step, place: str) -> Facts:
-    """Right answers become the KB's own ids. `OMIM:12` is found as `12` too. NIL is left out."""
+    """Right answers become the KB's own ids, and NIL is left out. Candidates are the index's."""
     rows = list(tables.read_rows(documents))
     ids = {id for row in rows for one in row["mentions"] for id in one["gold"]}
-    found = kb.find(entities, ids | {id.partition(":")[2] for id in ids})
-    own = {
-        id: [e["id"] for e in found.get(id) or found.get(id.partition(":")[2], [])] for id in ids
-    }
+    # `OMIM:12` is found as `12` too, and so is the `12.0` that pandas writes.
+    spelt = {id: (id, id.partition(":")[2], id.removesuffix(".0")) for id in ids}
+    found = kb.find(entities, {one for own in spelt.values() for one in own})
+    own = {id: [e["id"] for e in next(filter(None, map(found.get, spelt[id])), [])] for id in ids}
     if not any(own.values()):
         raise UserError(
             f"No entity that {place} names, such as {min(ids, default='NIL')!r}, is in its "
@@ -39,7 +39,9 @@ def settle_ids(here: Step, documents: Step, entities: Step, place: str) -> Facts
         )
     for row in rows:
         row["mentions"] = [
-            one | {"gold": [new for id in one["gold"] for new in own[id] or [id]]}
+            one
+            | {"gold": [new for id in one["gold"] for new in own[id] or [id]]}
+            | {"candidates": None, "priors": None}
             for one in row["mentions"]
             if one["gold"]
         ]

@@ -27,8 +27,9 @@ def find_candidates(here: Step, documents: Step, index: Step, k: int) -> Facts:
         str(depth): fmean(not set(m["gold"]).isdisjoint(m["candidates"][:depth]) for m in mentions)
         for depth in depths * bool(mentions)
     }
-    kept = with_candidates(opened, rows, Lookup(k))
-    return tables.write_table(here, linked.SCHEMA, kept) | {
+    for one in mentions:
+        one |= {key: one[key][:k] for key in ("candidates", "priors")}
+    return tables.write_table(here, linked.SCHEMA, rows) | {
         "recall": recall,
         "mentions": len(mentions),
     }
@@ -41,6 +42,7 @@ def weigh_index(here: Step, model: Model, card: Card, sets: Sequence[tuple[Step,
     mix = fit_mix(scored) if card.reranking.prior else MODEL_ALONE
     return {
         "mix": asdict(mix),
+        "mentions": len(scored),
         "accuracy": mix.accuracy(scored),
         "alone": MODEL_ALONE.accuracy(scored),
     }

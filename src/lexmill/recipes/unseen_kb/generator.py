@@ -46,6 +46,8 @@ class Generate(TrainableTask, Encode):
         {"mention": _SIDE, "entity": _SIDE, "size": pa.int32(), "gold": pa.list_(pa.string())}
     )
 
+    unadapted = ("token_type_embeddings",)
+
     @property
     def together(self) -> int:
         return self.negatives

@@ -6,6 +6,7 @@ from importlib import resources
 
 import msgspec
 
+from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
 from lexmill.linking.mixing import Mix
 from lexmill.linking.steps import set_names, take_share, write_card
@@ -105,8 +106,8 @@ class _Planner:
         for number, (pattern, place) in enumerate(zip(patterns, kbs, strict=False), 1):
             name = self._names.setdefault(place, f"kb{len(self._names) + 1}")
             if name not in self.kbs:
-                sources, _ = kb.plan_sources(
-                    self.plan, name, find_inputs([place]), self.data.id_column
+                sources = kb.plan_sources(
+                    self.plan, name, find_inputs([place]), Columns(self.data.id_column)
                 )
                 self.kbs[name] = self.plan.add(name, kb.join_entities, sources, False)
             raw = self.plan.add(

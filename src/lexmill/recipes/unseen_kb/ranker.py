@@ -27,6 +27,8 @@ class Card:
 
 
 class Reranker:
+    is_joint = False
+
     def __init__(self, model: Model, card: Card, index: Index) -> None:
         task = Rerank(
             model, attributes=card.attributes, flattening=card.flattening, lengths=card.reranking

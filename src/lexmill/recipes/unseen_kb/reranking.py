@@ -91,7 +91,10 @@ class Rerank(PredictingTask):
             yield from (self.joined(mention, pairs) | {"row": index} for pairs in entities)
 
     def sides(self, rows: Sequence[Row]) -> Iterator[tuple[Ids, list[list[Pair]]]]:
-        """Each row's mention in its context, and the pairs of each of its entities."""
+        """Each row's mention in its context, and the pairs of each of its entities.
+
+        An entity's name stays first, however rare its attribute is, so that no cut takes it.
+        """
         tokenizer, lengths = self.tokenizer, self.lengths
         opening, closing, *tokens = tokenizer.convert_tokens_to_ids(MARKS + ATTRIBUTE_TOKENS)
         ranks = {name: rank for rank, name in enumerate(self.attributes)}
@@ -102,7 +105,7 @@ class Rerank(PredictingTask):
 
         tokens = [*tokens[: len(ranks)], tokenizer.sep_token_id]
         ordered = [
-            sorted(own, key=rank)[: lengths.entity_length]
+            [own[0], *sorted(own[1:], key=rank)][: lengths.entity_length]
             for row in rows
             for own in row["entities"]
         ]
@@ -156,6 +159,7 @@ class LearnRerank(TrainableTask, Rerank):
 
     schema = pa.schema({"mention": IDS, "entities": pa.list_(pa.list_(IDS)), "size": pa.int32()})
     architectures = "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES"
+    unadapted = ("word_embeddings",)
 
     def check(self) -> None:
         super().check()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 
+from lexmill.linking.mixing import remark
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Figures, Funnel, Table
 from lexmill.retrieval.building import folders_of
@@ -80,4 +81,5 @@ def collect_results(
     lines += [
         f"{name}: recall@{k} {value:.3f}" for name in tests for k, value in recalls[name].items()
     ]
-    return Results(metrics, blocks, folders, "\n".join(lines))
+    lines.append(remark(steps[f"{first}-dev"].facts()))
+    return Results(metrics, blocks, folders, "\n".join(lines).rstrip())
