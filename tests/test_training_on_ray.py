@@ -22,6 +22,7 @@ from trainings import (
     assert_same_course,
     changed,
     interrupt,
+    linking_inputs,
     make_job,
     result,
 )
@@ -58,6 +59,9 @@ CASES = {
     "masked": ("masked", {}, {"zero": 3}),
     "seq2seq": ("t5", {}, {"zero": 3}),
     "embed": ("embed", {"batch_size": 24, "epochs": 5}, {"zero": 2}),
+    "entities": ("entities", {}, {"zero": 3}),
+    "towers": ("towers", {}, {"zero": 3}),
+    "reranker": ("reranker", {}, {"zero": 3}),
 }
 LONG = {"workers": 2, "zero": 1, "epochs": 24, "checkpoint_steps": 10}
 
@@ -98,7 +102,7 @@ def trained(on_ray, tmp_path_factory, make_model, gpt, gpt_with_dropout, steady_
         "masked": (MaskedLM(find_model(steady_bert)), ROWS),
         "t5": (Seq2Seq(find_model(t5)), pairs),
         "embed": (EmbedMatching(find_model(steady_bert)), [row | {"label": "0"} for row in pairs]),
-    }
+    } | linking_inputs(tmp_path_factory.mktemp("linking"), steady_bert)
     jobs = {}
     for name, (kind, shaping, placing) in CASES.items():
         alone, moved = (

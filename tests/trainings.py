@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import torch
 from safetensors.torch import load_file
 from support import sample_sentences, table_of
 
+from lexmill.formats.linked import mention
+from lexmill.recipes.global_ed.network import SPECIAL
+from lexmill.recipes.global_ed.settings import Shape
+from lexmill.recipes.global_ed.task import MaskedEntities
+from lexmill.recipes.unseen_kb.generator import Generate
+from lexmill.recipes.unseen_kb.reranking import LearnRerank
 from lexmill.runtime import storage, tables
 from lexmill.runtime.models import find_model
-from lexmill.runtime.steps import Plan
+from lexmill.runtime.steps import Plan, step
 from lexmill.tasks.base import Batch
 from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.classify import Classify
@@ -67,6 +74,41 @@ def make_job(folder, model, rows=ROWS, dev=None, **changes):
     return Job(
         task, replace(SETTINGS, **changes), 0, f"{folder}/job", *map(tables.shard_uris, sides)
     )
+
+
+def linking_inputs(folder, bert):
+    """The tasks of the linking recipes, each with its rows."""
+    model, plan = find_model(bert), Plan(str(folder))
+    titles = [*SPECIAL, *(text[:9] for text in TEXTS)]
+    described = np.random.default_rng(0).normal(size=(len(titles), 4)).tolist()
+    rows = [{"title": t, "described": own} for t, own in zip(titles, described, strict=True)]
+
+    @step(version=1)
+    def known(here):
+        return tables.write_table(here, pa.Table.from_pylist(rows).schema, rows) | {
+            "learnt": len(rows)
+        }
+
+    entities = MaskedEntities(
+        model, entities=plan.add("known", known), shape=Shape(True, True, False)
+    )
+    plan.run()
+    spans = [(0, 3), (5, 9)]
+    documents = [
+        {"text": t, "mentions": [mention(t, *span, [t[:9]]) for span in spans]} for t in TEXTS
+    ]
+    attributes = [
+        [{"name": "name", "value": t[:20]}, {"name": "end", "value": t[-9:]}] for t in TEXTS
+    ]
+    pairs = [
+        {"text": text[:30], "kb": 0, "gold": [text], "entities": [attributes[n], attributes[n - 1]]}
+        for n, text in enumerate(TEXTS)
+    ]
+    return {
+        "entities": (entities, documents),
+        "towers": (Generate(model, negatives=4), pairs),
+        "reranker": (LearnRerank(model, attributes=("name", "end")), pairs),
+    }
 
 
 def changed(job, **changes):

@@ -80,7 +80,7 @@ class Vectors:
 
     def propose(self, queries: Array, k: int) -> list[Array]:
         """For each query, rows that should hold its k nearest."""
-        options = None
+        options, k = None, min(k, len(self.stored))
         if self._kind == "hnsw":
             options = faiss.SearchParametersHNSW(efSearch=max(4 * k, 256), sel=self._selector)
         elif self._kind == "ivfpq":

@@ -135,7 +135,7 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """`rows` with the schema's columns alone. Those that they lack are null."""
     present = set(rows.column_names)
     columns = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
-    return pa.table(columns, schema.names).cast(schema)
+    return pa.table(columns, schema=schema)  # casts only where a type differs
 
 
 def is_shard(file: pq.ParquetFile) -> bool:
