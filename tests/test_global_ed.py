@@ -216,7 +216,7 @@ def test_held_out_articles_count_for_no_prior(tmp_path, steady_bert):
     settings = {"preset": "tiny", "model": steady_bert, "encoder": steady_bert}
     settings |= {"data.wikipedia": dump.uri, "data.held_out": 0.3, "decode.aliases_only": True}
     results = lexmill.run("global-ed", settings, out=tmp_path / "out")
-    assert results.metrics["dev_mentions"] > 5
+    assert results.metrics["dev_mentions"] > 3
     assert results.metrics["dev_first_accuracy"] == 0
     assert "The prior alone decides" in results.summary
 

@@ -1,6 +1,5 @@
 """`lexmill link` and `lexmill serve`: puts an index, a trained linker or a trained model to use."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +14,9 @@ from lexmill.linking.settings import Linking
 from lexmill.runtime import cluster, settings, shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
-from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, read_versioned, step
 from lexmill.runtime.tables import Row
-from lexmill.serving.settings import TOKEN, Serving
+from lexmill.serving.settings import Serving
 
 if TYPE_CHECKING:
     from lexmill.linking.linker import Linker
@@ -65,17 +63,11 @@ class _ModelService(Serving, predicting.Settings):
 def find_linker(name: str, chosen: Linking) -> LinkerFiles:
     """`name` is an index, a linking recipe's run, or its model."""
     folder = _linker_in(name)
-    index = _index_in(chosen.index or name) or (
-        folder and not chosen.index and _index_in(folder.rpartition("/")[0])
-    )
     if not (folder or _index_in(name)):
-        raise UserError(
-            f"{storage.redact(name)} is neither an index nor a run of a linking recipe."
-        )
-    if not index:
-        raise UserError(
-            f"{storage.redact(chosen.index or name)} holds no index. Name one with index=URI."
-        )
+        raise UserError(f"{storage.redact(name)} is neither an index nor a linking recipe's run.")
+    place = chosen.index or (folder.rpartition("/")[0] if folder else name)
+    if not (index := _index_in(place)):
+        raise UserError(f"{storage.redact(place)} holds no index. Name one with index=URI.")
     listed = storage.read_bytes(f"{index}/{LISTING}").decode()
 
     from lexmill.inference.trained import find_trained
@@ -111,20 +103,9 @@ def serve(name: str, changes: Mapping[str, Any]) -> NoReturn:
         chosen = model = settings.override(_ModelService(), changes)
         load = partial(_same, model.load(name))  # its weights load on first use, in the replica
 
-    from lexmill.serving import guard, on_ray
+    from lexmill.serving import on_ray
 
-    token = os.environ.pop(TOKEN, "").strip()
-    if not (token or guard.is_loopback(chosen.host)):
-        raise UserError(
-            f"Others could reach {chosen.host}. Set {TOKEN} to a secret that they must send."
-        )
-    address = f"http://{f'[{chosen.host}]' if ':' in chosen.host else chosen.host}:{chosen.port}"
-    on_ray.run(
-        load,
-        chosen,
-        guard.digest_of(token),
-        lambda: log.info("Serving at %s. Ctrl-C ends it.", address),
-    )
+    on_ray.run(load, chosen)
 
 
 class _Links:
@@ -151,19 +132,14 @@ def _same(model: Any, ask: Any) -> Any:
     return model
 
 
+def _holding(file: str, *folders: str) -> str:
+    """The first of the folders that has the file, if any."""
+    return next((storage.absolute(own) for own in folders if storage.exists(f"{own}/{file}")), "")
+
+
 def _linker_in(name: str) -> str:
-    return next(
-        (
-            storage.absolute(p)
-            for p in (name, f"{name}/model")
-            if storage.exists(f"{p}/{LINKER_CARD}")
-        ),
-        "",
-    )
+    return _holding(LINKER_CARD, name, f"{name}/model")
 
 
 def _index_in(name: str) -> str:
-    return next(
-        (storage.absolute(p) for p in (name, f"{name}/index") if storage.exists(f"{p}/{LISTING}")),
-        "",
-    )
+    return _holding(LISTING, name, f"{name}/index")

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -43,11 +44,11 @@ def mention(
     return span | {"candidates": candidates, "priors": priors}
 
 
-def in_context(id: str, left: str, name: str, right: str, **details: object) -> Row:
+def in_context(id: str, left: str, name: str, right: str, **details: Any) -> Row:
     """A document of one mention."""
     before = f"{left} " if left else ""
     text = f"{before}{name} {right}".rstrip()
-    own = mention(text, len(before), len(before) + len(name.rstrip()), **details)  # type: ignore[arg-type]
+    own = mention(text, len(before), len(before) + len(name.rstrip()), **details)
     return {"id": id, "text": text, "mentions": [own]}
 
 

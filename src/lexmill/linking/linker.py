@@ -107,7 +107,7 @@ def _as_rows(items: Sequence[str | Mapping[str, Any]]) -> list[Row]:
 
 def _checked(text: str, given: Mapping[str, Any]) -> Row:
     try:
-        own = {key: given.get(key) for key in ("candidates", "priors")}
-        return linked.mention(text, given["start"], given["end"], **own)  # type: ignore[arg-type]
+        listed = given.get("candidates"), given.get("priors")
+        return linked.mention(text, given["start"], given["end"], (), *listed)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"A mention needs a start and an end within its text: {error}.") from None

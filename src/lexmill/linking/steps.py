@@ -1,8 +1,9 @@
 """Steps on tables of documents that both linking recipes take."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from importlib import resources
 
 from lexmill.formats import linked
 from lexmill.formats.records import column_key
@@ -11,6 +12,7 @@ from lexmill.retrieval.building import listing_of
 from lexmill.retrieval.index import Index
 from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, step, write_versioned
 from lexmill.runtime.tables import Row
 
@@ -31,6 +33,12 @@ def set_names(patterns: Sequence[str]) -> list[str]:
             short = [name.removesuffix("_test") for name in names]
             return [f"test-{name}" for name in (short if len(set(short)) == len(names) else names)]
     raise UserError(f"Two of {', '.join(map(storage.redact, patterns))} have one name. Rename one.")
+
+
+def sample_files(package: str, names: Mapping[str, str]) -> dict[str, list[str]]:
+    """The settings that name a recipe's bundled files."""
+    log.info("No data is given, so this runs on a bundled, model-written sample.")
+    return {key: [str(resources.files(package) / "sample" / name)] for key, name in names.items()}
 
 
 @step(version=1)

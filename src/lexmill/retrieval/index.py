@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from lexmill.retrieval.building import read_weights
 from lexmill.retrieval.encoder import Encoder
 from lexmill.retrieval.listing import Listing
 from lexmill.retrieval.parts import MEANING, SPELLING, Entity, Hits, Queries, Shelf
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
 
 # Each source proposes this many at least, so that the best few do not depend on k.
@@ -70,10 +72,12 @@ class Index:
 
     def _refresh(self) -> None:
         if self._follows and time.monotonic() > self._checked + REFRESH_SECONDS:
-            listing = Listing.read(self._root)
-            if listing.built != self.listing.built:
-                self._adopt(listing)
-            self.listing, self._checked = listing, time.monotonic()
+            with suppress(UserError):  # a run is replacing its copy, and the open one serves on
+                listing = Listing.read(self._root)
+                if listing.built != self.listing.built:
+                    self._adopt(listing)
+                self.listing = listing
+            self._checked = time.monotonic()
 
 
 def _merged(parts: Sequence[Hits], k: int, aliases_only: bool) -> list[Row]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -14,8 +15,10 @@ from ray.serve.config import BackpressureConfig
 
 from lexmill.runtime import cluster
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
+from lexmill.serving import guard
 from lexmill.serving.metrics import Metrics, Snapshot, exposition
-from lexmill.serving.settings import Serving
+from lexmill.serving.settings import TOKEN, Serving
 
 Load = Callable[[Any], Any]
 """Makes the backend, given an index's `Ask` or None."""
@@ -72,8 +75,11 @@ class _Replica:
             await asyncio.sleep(POST_SECONDS)
 
 
-def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], object]) -> NoReturn:
+def run(load: Load, settings: Serving) -> NoReturn:
     """Serves until it is interrupted."""
+    host, digest = settings.host, guard.digest_of(os.environ.get(TOKEN, "").strip())
+    if not (digest or guard.is_loopback(host)):
+        raise UserError(f"Others could reach {host}. Set {TOKEN} to a secret that they must send.")
     _require_port(settings)
     is_direct = settings.replicas == 1 and not cluster.has_cluster()
     with cluster.session("always", _FAST | (_direct(settings.port) if is_direct else {})):
@@ -87,7 +93,7 @@ def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], obj
         # Either lets the requests in hand finish. An embedded Serve then ends with its Ray.
         end = partial(serve.delete, _APP) if cluster.is_embedded() else serve.shutdown
         quiet = {"log_level": "WARNING", "enable_access_log": False}
-        address = {"host": settings.host, "port": 0 if is_direct else settings.port}
+        address = {"host": host, "port": 0 if is_direct else settings.port}
         serve.start(proxy_location="HeadOnly", http_options=address, logging_config=quiet)
         cluster.before_leaving(end)
         try:
@@ -96,7 +102,8 @@ def run(load: Load, settings: Serving, digest: bytes, on_ready: Callable[[], obj
             if "UserError: " not in str(error):
                 raise
             raise UserError(str(error).rpartition("UserError: ")[2].splitlines()[0]) from None
-        on_ready()
+        shown = f"[{host}]" if ":" in host else host
+        log.info("Serving at http://%s:%d. Ctrl-C ends it.", shown, settings.port)
         while True:
             time.sleep(3600)
 

@@ -16,7 +16,7 @@ from torch.nn import functional
 from lexmill.recipes.global_ed.network import EntityBert
 from lexmill.recipes.global_ed.settings import Order
 
-Memory = list[tuple[Tensor, Tensor]]
+Memory = list[list[Tensor]]
 """For each layer, the keys and values of tokens that were read before."""
 
 
@@ -101,17 +101,20 @@ def _read(
 
     for depth, layer in enumerate(layers):
         attention = layer.attention.self
-        pairs = zip(by_head(attention.key), by_head(attention.value), strict=True)
-        for own, memory, pair in zip(seen, memories, pairs, strict=True):
-            joined = zip(memory[depth], pair, strict=True) if memory else ()
-            own.append(tuple(torch.cat(both, 2) for both in joined) or pair)  # type: ignore[arg-type]
+        keys, values = by_head(attention.key), by_head(attention.value)
+        for own, memory, *new in zip(seen, memories, keys, values, strict=True):
+            own.append(
+                [torch.cat([memory[depth][n], new[n]], 2) for n in (0, 1)] if memory else new
+            )
         if depth == len(layers) - 1:
             if asked is None:
                 return [], seen
             parts = [own[rows] for own, rows in zip(states.split(sizes), asked, strict=True)]
             sizes, states = list(map(len, parts)), torch.cat(parts)
         mixed = [
-            functional.scaled_dot_product_attention(query, *own[depth])[0].transpose(0, 1)
+            functional.scaled_dot_product_attention(query, own[depth][0], own[depth][1])[
+                0
+            ].transpose(0, 1)
             for query, own in zip(by_head(attention.query), seen, strict=True)
         ]
         states = layer.feed_forward_chunk(

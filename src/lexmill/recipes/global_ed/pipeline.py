@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import resources
 
 import msgspec
 
@@ -10,7 +9,7 @@ from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
 from lexmill.linking.candidates import Lookup
 from lexmill.linking.mixing import MODEL_ALONE, Mix
-from lexmill.linking.steps import set_names, take_share, write_card
+from lexmill.linking.steps import sample_files, set_names, take_share, write_card
 from lexmill.recipes.global_ed import evaluation, titles, vocabulary
 from lexmill.recipes.global_ed.ranker import Card
 from lexmill.recipes.global_ed.results import collect_results
@@ -24,8 +23,8 @@ from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.outputs import find_inputs
-from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile, one_file
+from lexmill.runtime.settings import override
 from lexmill.runtime.steps import Plan, Step
 from lexmill.training.steps import plan_training
 
@@ -133,10 +132,8 @@ def _or_sample(data: Data) -> Data:
         return data
     if data.kb or data.dev or data.test:
         raise UserError("There is nothing to learn from. Give data.wikipedia, data.train or both.")
-    log.info("No data is given, so this runs on a bundled, model-written sample.")
-    folder = resources.files(__package__) / "sample"
     files = {"wikipedia": "wiki.xml", "train": "train.jsonl", "test": "test.jsonl"}
-    return replace(data, **{key: (str(folder / name),) for key, name in files.items()})  # type: ignore[arg-type]
+    return override(data, sample_files(__package__, files))
 
 
 def _file(uri: str) -> InputFile | None:

@@ -81,6 +81,10 @@ class Rerank(PredictingTask):
             ).weight.data
             ids = self.tokenizer.convert_tokens_to_ids
             table[ids(ATTRIBUTE_TOKENS)] = table[self.tokenizer.sep_token_id].clone()
+            # As copies of [SEP] alone, a short training would leave them all but equal to it.
+            names = pieces.tokenise(self, [name.replace("_", " ") for name in self.attributes])
+            for token, name in zip(ids(ATTRIBUTE_TOKENS), names, strict=False):
+                table[token] += table[name or [self.tokenizer.unk_token_id]].mean(0)
             table[ids(MARKS)] = table[[pieces.tokenise(self, [mark])[0][0] for mark in "[]"]]
         if network.packs:
             packing.skip_unread_tokens(network)

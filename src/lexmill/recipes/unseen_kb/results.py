@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 
 from lexmill.linking.mixing import remark
+from lexmill.recipes.unseen_kb.settings import OWN, Settings
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Figures, Funnel, Table
 from lexmill.retrieval.building import folders_of
 from lexmill.running import Results
 from lexmill.runtime.steps import Step
-
-OWN = "reranker"
 
 
 def run_name(variant: str, run: int) -> str:
@@ -18,9 +17,9 @@ def run_name(variant: str, run: int) -> str:
 
 
 def collect_results(
-    steps: Mapping[str, Step], variants: Sequence[str], runs: int, tests: Sequence[str], index: Step
+    settings: Settings, steps: Mapping[str, Step], tests: Sequence[str], index: Step
 ) -> Results:
-    first = run_name(OWN, 0)
+    first, runs = run_name(OWN, 0), settings.runs
     named = {
         "generator": "generator",
         f"{first}-train": "reranker",
@@ -32,7 +31,7 @@ def collect_results(
     metrics |= {f"mix_{key}": value for key, value in steps[f"{first}-dev"].facts()["mix"].items()}
     rows: list[list[str]] = []
     for name in ("dev", *tests):
-        for variant in variants:
+        for variant in settings.variants:
             key = f"{name}_{variant}".replace("-", "_").removesuffix(f"_{OWN}")
             rows.append([name, variant])
             for score, shown in (("accuracy", "accuracy"), ("alone", "accuracy_alone")):

@@ -1,7 +1,7 @@
 """The settings of `unseen-kb`. The defaults are the paper's."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
@@ -10,7 +10,11 @@ from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Positive, Share, override
 from lexmill.training.settings import Training
 
+OWN = "reranker"
+"""The name of the run's own model, beside those of the ablation."""
+
 Names = tuple[str, ...]
+Style = Literal["joined", "separated", "attributes"]
 Length = Annotated[int, msgspec.Meta(ge=8)]
 
 
@@ -38,7 +42,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Flattening:
-    style: Literal["joined", "separated", "attributes"] = "attributes"
+    style: Style = "attributes"
     oov: Share = 0.3
     """In training, how often an attribute's token becomes [SEP]."""
     shuffle: bool = True
@@ -88,6 +92,18 @@ class Settings:
     tune: Training = Training(
         epochs=4, batch_size=2, learning_rate=2e-6, schedule="constant", warmup=0, keep="best"
     )
+
+    @property
+    def variants(self) -> dict[str, Flattening]:
+        """The run's own flattening, and those of the ablation that differ from it."""
+        own = self.flatten
+        plain = replace(own, style="attributes", oov=0.0, shuffle=False)
+        others = {}
+        if self.ablation != "no":
+            others = {style: replace(plain, style=style) for style in get_args(Style)}
+        if self.ablation == "all":
+            others |= {"oov": replace(plain, oov=own.oov), "shuffle": replace(plain, shuffle=True)}
+        return {OWN: own} | {name: one for name, one in others.items() if one != own}
 
 
 _SMALL = override(
