@@ -220,11 +220,12 @@ def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
 
     def have_answered(count):
         time.sleep(0.2)
+        made.update(running("ServeReplica"))
         text = answer.text if (answer := ask("/metrics")) else ""
         seen.update(re.findall(r'requests_total{replica="(\w+)",route="/v1/candidates"', text))
         return len(seen) == count
 
-    seen = set()
+    seen, made = set(), set()
     settings = as_words({"replicas": replicas, "actors": actors, "queue": 12, "port": port})
     command = [*LEXMILL, "serve", wiki_index, *settings]
     with started(command, tmp_path / "log", env=environment | {TOKEN: "s3cret"}) as service:
@@ -243,6 +244,7 @@ def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
                 ended.set()
             assert [client.result() for client in clients] == [None] * len(names)
         assert set(statuses[-40:]) == {200}
+        assert len(made) == replicas + 1  # the first new one got the port
         assert (len(running("ServeReplica")), len(running("ray::Shelf"))) == (replicas, actors)
 
         large = {"mentions": [{"text": "Java"}] * 300, "k": 1}

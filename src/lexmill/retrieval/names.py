@@ -1,8 +1,9 @@
 """Finds entities by how their names are spelt: exactly, and by shared runs of three characters."""
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -134,15 +135,27 @@ class Spellings:
             folder, arrays | {"owners": np.repeat(np.arange(len(counts), dtype=np.int32), counts)}
         )
 
-    def cosines(self, queries: sparse.csr_array, entities: int) -> Iterable[Array]:
-        """For each query, its cosine with each entity's nearest spelling."""
-        at_once = max((1 << 22) // len(self._owners), 1)
-        for first in range(0, queries.shape[0], at_once):
-            found = queries[first : first + at_once] @ self._matrix
-            for start, end in zip(found.indptr, found.indptr[1:], strict=False):
-                best = np.zeros(entities, np.float32)
-                np.maximum.at(best, self._owners[found.indices[start:end]], found.data[start:end])
-                yield best
+    def cosines(self, queries: sparse.csr_array) -> Iterator[Array]:
+        """Each query's, with every spelling. A sparse product would take four times as long."""
+        for start, end in itertools.pairwise(queries.indptr):
+            yield queries.data[start:end] @ self._matrix[queries.indices[start:end]]
+
+    def nearest(self, cosines: Array, alive: Array, k: int) -> Array:
+        """The k living entities with the best spellings. Mostly, a high bar leaves enough."""
+        for bar in cosines.max() * np.array([0.8, 0.6, 0.45, 0.3, 0.15, 0], np.float32):
+            (above,) = (cosines > bar).nonzero()
+            owners = self._owners[above[np.argsort(-cosines[above], kind="stable")]]
+            owners = owners[alive[owners]]
+            if len(firsts := np.unique(owners, return_index=True)[1]) >= k:
+                break
+        return np.asarray(owners[np.sort(firsts)[:k]])
+
+    def best(self, cosines: Array, entities: Array) -> Array:
+        """For each entity, the cosine of its nearest spelling."""
+        rows = entities.astype(self._owners.dtype)
+        starts, ends = (self._owners.searchsorted(rows, side) for side in ("left", "right"))
+        places = starts[:, None] + np.arange((ends - starts).max(initial=1))
+        return np.asarray(cosines[np.minimum(places, ends[:, None] - 1)].max(1))
 
 
 def _save(folder: Path, arrays: dict[str, Array]) -> None:

@@ -118,19 +118,17 @@ class Part:
                 self._hits(rows[:k], counts, k, np.zeros(len(rows[:k]))) for rows, counts in aliased
             ]
         near = self._vectors.propose(queries.vectors, k)
-        alike = self._spellings.cosines(queries.trigrams, len(self._alive))
+        alike = self._spellings.cosines(queries.trigrams)
         found = []
         for (rows, counts), query, close, cosines in zip(
             aliased, queries.vectors, near, alike, strict=True
         ):
-            cosines *= self._alive
-            (spelt,) = (cosines > 0).nonzero()
-            if len(spelt) > k:
-                spelt = spelt[np.argpartition(cosines[spelt], -k)[-k:]]
+            spelt = self._spellings.nearest(cosines, self._alive, k)
             own = np.array(
                 list(dict.fromkeys(np.concatenate([rows[:k], close, spelt]).tolist())), int
             )
-            scores = MEANING * self._vectors.scores(query, own) + SPELLING * cosines[own]
+            scores = MEANING * self._vectors.scores(query, own)
+            scores += SPELLING * self._spellings.best(cosines, own)
             found.append(self._hits(own, counts, k, scores))
         return found
 

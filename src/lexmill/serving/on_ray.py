@@ -55,7 +55,7 @@ class _Replica:
     ) -> None:
         from lexmill.serving.app import make_app, warm_up
 
-        _listen_on_own_node()
+        _mend_ports()
         backend = load(partial(_ask, shelves) if shelves else None)
         warm_up(backend)
         self._board, self._metrics = board, Metrics()
@@ -139,13 +139,18 @@ def _application(load: Load, settings: Serving, digest: bytes) -> Any:
     return deployment.bind(load, settings, digest, lasting(_Board).remote(), shelves)
 
 
-def _listen_on_own_node() -> None:
-    """Each replica opens a gRPC port, on every interface. Ours take their node's address."""
+def _mend_ports() -> None:
+    """Changes how Ray opens a replica's two ports, which it does once the replica is made."""
     from ray._common import network_utils, tls_utils
-    from ray.serve._private import replica
+    from ray.serve._private import http_util, replica
 
+    # The one for gRPC would be on every interface.
     address = network_utils.build_address(ray.util.get_node_ip_address(), 0)
     replica.add_port_to_grpc_server = lambda own, _: tls_utils.add_port_to_grpc_server(own, address)
+    # The one for HTTP would stay taken for a minute after the last replica's end.
+    replica.start_asgi_http_server = lambda *arguments, **options: http_util.start_asgi_http_server(
+        *arguments, **options | {"enable_so_reuseport": True}
+    )
 
 
 def _ask(shelves: Sequence[Any], root: str, parts: Sequence[Any], *question: Any) -> list[Any]:
