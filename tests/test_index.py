@@ -140,6 +140,24 @@ def test_an_index_moves_and_lives_on_s3(tools, tmp_path, bucket, steady_bert):
     assert lexmill.load_linker(f"{bucket}/index").candidates(["saw"]) == expected
 
 
+def test_the_index_command_says_what_it_did(tmp_path, steady_bert, capsys):
+    def run(*words):
+        with pytest.raises(SystemExit) as ended:
+            main(["index", *map(str, words), "--out", str(tmp_path / "index")])
+        return ended.value.code, " ".join("".join(capsys.readouterr()).split())
+
+    kb, gone = table(tmp_path / "kb.csv", TOOLS), table(tmp_path / "gone.csv", {"t1": "", "x": ""})
+    status, said = run(kb, f"encoder={steady_bert}")
+    assert (status, "4 entities (flat)" in said) == (0, True)
+    status, said = run("--remove", gone, "--add", table(tmp_path / "new.csv", {"t5": "axe"}))
+    assert (status, "1 added 1 removed 4 entities" in said, "such as 'x'" in said) == (
+        0,
+        True,
+        True,
+    )
+    assert run()[0] == run(kb, "--add", kb)[0] == 2
+
+
 def test_the_link_command_finds_mentions_and_answers_nil(wiki_index, tmp_path, capsys):
     rows = [
         {"id": "a", "text": "In the USA, Michael Jordan and the rest."},
