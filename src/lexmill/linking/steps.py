@@ -10,7 +10,7 @@ from lexmill.formats.records import column_key
 from lexmill.inference.settings import LINKER_CARD
 from lexmill.retrieval.building import listing_of
 from lexmill.retrieval.index import Index
-from lexmill.runtime import shards, storage, tables
+from lexmill.runtime import shards, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, step, write_versioned
@@ -42,10 +42,10 @@ def sample_files(package: str, names: Mapping[str, str]) -> dict[str, list[str]]
 
 
 @step(version=1)
-def take_share(here: Step, sources: Sequence[Step], start: float, end: float, seed: int) -> Facts:
+def take_share(here: Step, documents: Step, start: float, end: float, seed: int) -> Facts:
     """The documents whose texts' hashes lie between two shares, so equal texts stay together."""
     select = partial(_between, start, end, seed)
-    return shards.map_shards(here, linked.SCHEMA, tables.shard_uris(*sources), select)
+    return shards.map_table(here, linked.SCHEMA, documents, select)
 
 
 @step(version=1)
@@ -54,7 +54,7 @@ def write_card(here: Step, recipe: str, ranker: Facts) -> Facts:
     return {}
 
 
-def _between(start: float, end: float, seed: int, uri: str) -> Iterator[Row]:
-    for document in tables.shard_rows(uri):
+def _between(start: float, end: float, seed: int, documents: Iterator[Row]) -> Iterator[Row]:
+    for document in documents:
         if start <= shards.stable_hash(f"{seed} {document['text']}") / 2**63 < end:
             yield document

@@ -1,6 +1,5 @@
 """The steps that make an index from a knowledge base."""
 
-import io
 import itertools
 import math
 from collections.abc import Iterator
@@ -60,7 +59,7 @@ def folders_of(index: Step) -> dict[str, str]:
 
 
 def read_weights(folder: str) -> Array:
-    return np.asarray(np.load(io.BytesIO(storage.read_bytes(f"{folder}/{_WEIGHTS}"))))
+    return parts.read_array(f"{folder}/{_WEIGHTS}")
 
 
 @step(version=1)

@@ -46,21 +46,23 @@ class Listing:
         return [self.encoder, self.weights, *own]
 
     def count(self, root: str) -> int:
-        return sum(part.entities - len(part.removed_rows(root)) for part in self.parts)
+        return sum(int(part.alive(root).sum()) for part in self.parts)
 
     def without(self, root: str, ids: Collection[str]) -> tuple["Listing", set[str]]:
         """The listing less these entities, and which of them it had."""
         kept: list[Listed] = []
         found: set[str] = set()
         for part in self.parts:
-            rows = parts.rows_with(root, part, list(ids))
-            found |= rows.keys()
-            removed = np.union1d(part.removed_rows(root), np.array([*rows.values()], np.int64))
-            if rows:
+            alive = part.alive(root)
+            if ids and (rows := parts.rows_with(f"{root}/{part.folder}", alive, ids)):
+                found |= rows.keys()
+                alive[[*rows.values()]] = False
+                removed = np.flatnonzero(~alive)
                 name = f"removed/{fingerprint(part.folder, removed.tolist())}.npy"
                 np.save(content := io.BytesIO(), removed)
                 with storage.write_atomically(f"{root}/{name}") as stream:
                     stream.write(content.getvalue())
                 part = replace(part, removed=name)
-            kept += [part] * (len(removed) < part.entities)
+            if alive.any():
+                kept.append(part)
         return replace(self, parts=tuple(kept)), found

@@ -1,7 +1,7 @@
 """A part of an index: some entities, with all that finds them. Once written, it never changes."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,10 +30,12 @@ class Listed:
     removed: str = ""
     """A file with the numbers of the rows that count no more."""
 
-    def removed_rows(self, root: str) -> Array:
-        if not self.removed:
-            return np.zeros(0, np.int64)
-        return np.asarray(np.load(io.BytesIO(storage.read_bytes(f"{root}/{self.removed}"))))
+    def alive(self, root: str) -> Array:
+        """For each row, whether it still counts."""
+        alive = np.ones(self.entities, bool)
+        if self.removed:
+            alive[read_array(f"{root}/{self.removed}")] = False
+        return alive
 
 
 class Queries(NamedTuple):
@@ -49,7 +51,7 @@ class Hits(NamedTuple):
     ids: list[str]
     scores: Array
     counts: Array
-    """Of the alias that is the query, or -1 if the entity lacks it."""
+    """Of the alias that is the query, or 0 if the entity lacks it."""
     total: float
 
 
@@ -57,6 +59,10 @@ class Entity(NamedTuple):
     id: str
     attributes: list[Row]
     vector: Array
+
+
+def read_array(uri: str) -> Array:
+    return np.asarray(np.load(io.BytesIO(storage.read_bytes(uri))))
 
 
 def write_part(
@@ -86,11 +92,9 @@ def write_part(
     vectors.build(folder, stored, kind)
 
 
-def rows_with(root: str, listed: Listed, ids: Sequence[str]) -> dict[str, int]:
+def rows_with(folder: str, alive: Array, ids: Collection[str]) -> dict[str, int]:
     """The living rows of those of the ids that a part has."""
-    alive = np.ones(listed.entities, bool)
-    alive[listed.removed_rows(root)] = False
-    with storage.reading_folder(f"{root}/{listed.folder}") as local:
+    with storage.reading_folder(folder) as local:
         found = names.Keys(local).find([names.id_key(id) for id in ids], alive)
     return {id: int(rows[0]) for id, (rows, own) in zip(ids, found, strict=True) if own.any()}
 
@@ -105,8 +109,7 @@ class Part:
         self.restrict(root, listed)
 
     def restrict(self, root: str, listed: Listed) -> None:
-        self._alive = np.ones(listed.entities, bool)
-        self._alive[listed.removed_rows(root)] = False
+        self._alive = listed.alive(root)
         self._vectors.restrict(self._alive)
         self.listed = listed
 
@@ -147,7 +150,7 @@ class Part:
 
     def _hits(self, rows: Array, counts: Array, k: int, scores: Array) -> Hits:
         """`rows` start with those that have the alias."""
-        own = np.concatenate([counts[:k], np.full(len(rows) - len(counts[:k]), -1)])
+        own = np.concatenate([counts[:k], np.zeros(len(rows) - len(counts[:k]))])
         return Hits(self._ids.take(rows).to_pylist(), scores, own, float(counts.sum()))
 
 

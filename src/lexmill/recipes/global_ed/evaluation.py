@@ -38,20 +38,11 @@ class Trained:
 @step(version=1)
 def weigh_prior(here: Step, trained: Trained, dev: Step) -> Facts:
     documents, ranker = list(tables.read_rows(dev)), trained.load()
-    scored = []
-    for mention, answer in _paired(
-        documents, ranker.answers(documents, ranker.described(documents))
-    ):
-        own = [
-            pair
-            for pair in zip(mention["candidates"], mention["priors"], strict=True)
-            if pair[0] in answer["scores"]
-        ]
-        logits, is_right = (
-            [answer["scores"][id] for id, _ in own],
-            [id in mention["gold"] for id, _ in own],
-        )
-        scored.append(Scored([prior for _, prior in own], logits, is_right))
+    answers, scored = ranker.answers(documents, ranker.described(documents)), []
+    for mention, answer in _paired(documents, answers):
+        logits = [answer["scores"][id] for id in mention["candidates"]]
+        is_right = [id in mention["gold"] for id in mention["candidates"]]
+        scored.append(Scored(mention["priors"], logits, is_right))
     return {"mix": asdict(fit_mix(scored)), "mentions": len(scored)}
 
 

@@ -122,8 +122,8 @@ def _with_dev(plan: Plan, settings: Settings, sets: dict[str, Step]) -> dict[str
     name, share = "train" if "train" in sets else "articles", settings.data.held_out
     if name == "articles":
         share = min(share, MAX_HELD_OUT / max(tables.count_rows(sets[name]), 1))
-    dev = plan.add("dev-documents", take_share, [sets[name]], 0.0, share, settings.seed)
-    rest = plan.add("train-documents", take_share, [sets[name]], share, 1.0, settings.seed)
+    dev = plan.add("dev-documents", take_share, sets[name], 0.0, share, settings.seed)
+    rest = plan.add("train-documents", take_share, sets[name], share, 1.0, settings.seed)
     return sets | {name: rest, "dev": dev}
 
 

@@ -65,11 +65,11 @@ class Disambiguator(Loaded):
                 "The index has another encoder than this model was trained with. Build it with the "
                 "run's encoder, index.max_length and index.context."
             )
-        given = _candidates(documents)
-        settled = {id: titles.plain(id) for id in given}
-        for spelt in ([*settled.values()], given):  # an id as it is spelt counts most
-            found = zip(given, self._index.entities(spelt), strict=True)
-            settled |= {id: entity.id for id, entity in found if entity}
+        plain = {id: titles.plain(id) for id in _candidates(documents)}
+        spelt = list({*plain, *plain.values()})
+        found = zip(spelt, self._index.entities(spelt), strict=True)
+        known = {id: entity.id for id, entity in found if entity}
+        settled = {id: known.get(id) or known.get(title, title) for id, title in plain.items()}
         documents = [titles.retitled(d, lambda id: settled.get(id, id)) for d in documents]
         documents = [titles.with_coreference(d, self._persons, self.lookup.k) for d in documents]
         return self.answers(documents, self.described(documents))

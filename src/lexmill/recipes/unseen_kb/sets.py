@@ -73,7 +73,7 @@ class Sets:
         found = []
         for number, own in enumerate(sets, 1):
             name = f"{side}{number}-share"
-            part = self._plan.add(name, take_share, [own.documents], start, end, self._seed)
+            part = self._plan.add(name, take_share, own.documents, start, end, self._seed)
             found.append(Labelled(part, own.kb))
         return found
 
