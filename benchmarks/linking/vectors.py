@@ -2,7 +2,7 @@
 
     python benchmarks/linking/vectors.py DATA OUT
 
-Embedding a million real entities takes two cores an hour. So an entity here is a token of a
+Embedding a million real entities takes two cores hours. So an entity here is a token of a
 Wikipedia article: its vector is the default encoder's state there, and its name is the four tokens
 from there on. Queries come from other articles.
 """
