@@ -25,7 +25,7 @@ def read(tmp_path_factory):
         table = (
             plan.add("r", read_labelled, *arguments)
             if labelled
-            else plan.add("r", read_rows, *arguments, trained or Columns())
+            else plan.add("r", read_rows, *arguments, [trained or Columns()])
         )
         plan.run()
         return [

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import lexmill
 from lexmill import UserError
 from lexmill.cli import main
+from lexmill.formats.sets import set_names
 from lexmill.linking.mixing import PRIOR_ALONE, Scored, fit_mix
-from lexmill.linking.steps import set_names
 from lexmill.retrieval import index as index_module
 from lexmill.retrieval import names, vectors
 from lexmill.runtime.models import find_model

@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 from support import write
 
 from lexmill.curate.words import stem
-from lexmill.formats.wordnet import read_synonyms
+from lexmill.formats.synonyms import read_synonyms
 from lexmill.metrics.labels import macro_f1
 from lexmill.metrics.overlap import longest_run_share, meteor, rouge_l
 from lexmill.recipes.argctrl.evaluation import has_aspect

@@ -154,8 +154,8 @@ def test_runs_the_ablation_and_further_training(tiny, tmp_path):
     settings |= {"data.train": FILMS, "data.kb": SAMPLE / "films.csv", "retrieve.trained": False}
     settings |= {"data.test": BIRDS, "data.test_kb": SAMPLE / "birds.jsonl", "data.tune": BIRDS}
     metrics = lexmill.run("unseen-kb", settings, out=tmp_path).metrics
-    for variant in ("", "_joined", "_separated", "_attributes"):
-        assert metrics[f"test{variant}_accuracy_deviation"] >= 0
+    for variant in ("", "joined.", "separated.", "attributes."):
+        assert metrics[f"{variant}test_accuracy_deviation"] >= 0
     assert len(list(tmp_path.glob("steps/*-tune-*/model"))) == 8
     card = (tmp_path / "model/linker.json").read_text()
     assert '"director"' in card

@@ -82,7 +82,8 @@ def predict(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, An
     if chosen.pair_column and card.paired is False:
         raise UserError("The model was trained on single texts, so it takes no pair_column.")
     columns = Columns(chosen.text_column, chosen.pair_column)
-    rows = plan.add("rows", examples.read_rows, card.task, output.files, columns, card.columns)
+    known = (card.columns, *card.layouts)
+    rows = plan.add("rows", examples.read_rows, card.task, output.files, columns, known)
     table = plan.add("predict", predict_rows, model, card, chosen.prediction, rows)
     problems: Counter[str] = Counter()
     with output.made(chosen.ray):

@@ -1,17 +1,20 @@
 """Runs a recipe: its settings, its steps, and the folder that it leaves."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lexmill.report import manifests, page
-from lexmill.report.blocks import Block, Table
+from lexmill.report.blocks import Block, Curves, Table
+from lexmill.report.comparison import OWN, comparison, merged_curves, merged_metrics
 from lexmill.runtime import cluster, settings, storage
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.models import Model
 from lexmill.runtime.outputs import claimed
+from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Plan, read_versioned, write_versioned
+from lexmill.runtime.variants import Variants
 
 RECORD = "_run.json"
 
@@ -24,6 +27,8 @@ class Results:
     """For each folder of the run, the steps' folders that it is made of and their places in it."""
     summary: str = ""
     """What the command prints."""
+    headline: Sequence[str] = ()
+    """The metrics by which variants are compared. By default, all."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,9 @@ class Recipe:
     """Defaults that follow from the preset's name and other settings. The user's go before them."""
     ranker: Callable[[Model, Facts, Any], Any] | None = None
     """For a recipe that trains a linker: its `Ranker`, from its model, its card and an `Index`."""
+    ablations: Mapping[str, Variants] = field(default_factory=dict)
+    seed_key: str = "seed"
+    """The setting that `runs` counts up."""
 
     def settings(self, changes: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in changes.items() if key.lower() != "preset"}
@@ -46,32 +54,67 @@ class Recipe:
         defaults = self.derived(preset, settings.override(self.presets[preset], rest))
         return settings.override(settings.override(self.presets[preset], defaults), rest)
 
+    def runs(self, changes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        """Each run's variant and settings. A variant that changes nothing is left out."""
+        given = self.settings(changes)
+        for name, own in {OWN: {}, **given.asked_variants(self.ablations)}.items():
+            chosen = self.settings({k: v for k, v in changes.items() if k not in own} | own)
+            if name == OWN or chosen != given:
+                first = getattr(chosen, self.seed_key)
+                for seed in range(first, first + chosen.runs):
+                    yield name, replace(chosen, **{self.seed_key: seed})
+
 
 def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:
-    chosen = recipe.settings(changes)
-    plan = Plan(cluster.durable(out))
-    collect = recipe.plan(chosen, plan)
-    with claimed(plan.out, RECORD, {"folders": {}}):
+    """Runs each variant with each seed. They share the steps that they have in common."""
+    chosen, out = recipe.settings(changes), storage.absolute(cluster.durable(out))
+    runs = [(name, own, Plan(out)) for name, own in recipe.runs(changes)]
+    collectors = [recipe.plan(own, plan) for _, own, plan in runs]
+    with claimed(out, RECORD, {"folders": {}}):
+        by_variant: dict[str, list[Results]] = {}
         with cluster.session(chosen.ray):
-            plan.run()
-        results = collect()
-        _publish_folders(plan.out, results.folders)
-        metrics = {name: value for name, value in results.metrics.items() if math.isfinite(value)}
-        storage.write_json(f"{plan.out}/metrics.json", metrics)
+            for number, (name, _, plan) in enumerate(runs, 1):
+                if len(runs) > 1:
+                    log.info("Run %d of %d%s", number, len(runs), name and f": {name}")
+                plan.run()
+        for (name, _, _), collect in zip(runs, collectors, strict=True):
+            by_variant.setdefault(name, []).append(_finite(collect()))
+        results = _compared(by_variant) if len(runs) > 1 else by_variant[OWN][0]
+        _publish_folders(out, results.folders)
+        storage.write_json(f"{out}/metrics.json", results.metrics)
         blocks = [
             *results.blocks,
-            manifests.throughput(plan),
-            Table("All metrics", ["Name", "Value"], sorted(metrics.items()), folded=True),
+            manifests.throughput(dict.fromkeys(step for _, _, plan in runs for step in plan)),
+            Table("All metrics", ["Name", "Value"], sorted(results.metrics.items()), folded=True),
             Table("Settings", ["Key", "Value"], [*settings.as_typed(chosen).items()], folded=True),
         ]
         html = page.render(f"Lexmill: {recipe.name}", recipe.summary, blocks)
-        storage.write_text(f"{plan.out}/report.html", html)
+        storage.write_text(f"{out}/report.html", html)
     return results
+
+
+def _finite(results: Results) -> Results:
+    return replace(results, metrics={k: v for k, v in results.metrics.items() if math.isfinite(v)})
+
+
+def _compared(runs: Mapping[str, Sequence[Results]]) -> Results:
+    first, every = runs[OWN][0], [one for own in runs.values() for one in own]
+    metrics = {name: [one.metrics for one in own] for name, own in runs.items()}
+    names = dict.fromkeys(name for one in every for name in one.headline or one.metrics)
+    table = comparison(metrics, list(names))
+    curves = merged_curves({name: [one.blocks for one in own] for name, own in runs.items()})
+    blocks = [table, *curves, *(block for block in first.blocks if not isinstance(block, Curves))]
+    summary = f"{first.summary}\n\n{table.as_text()}".lstrip()
+    return replace(first, metrics=merged_metrics(metrics), blocks=blocks, summary=summary)
 
 
 def _publish_folders(out: str, folders: Mapping[str, Mapping[str, str]]) -> None:
     """Copies results out of the steps' folders, unless the same ones are there already."""
     published = read_versioned(f"{out}/{RECORD}")["folders"]
+    for name in sorted(published.keys() - folders.keys()):  # of other settings. Their steps stay
+        storage.remove(f"{out}/{name}")
+        del published[name]
+        write_versioned(f"{out}/{RECORD}", {"folders": published})
     for name, parts in folders.items():
         sources = sorted(source.removeprefix(out) for source in parts)
         if published.get(name) == sources and storage.exists(f"{out}/{name}"):

@@ -45,7 +45,7 @@ def curate(
 
     def work(table: Step) -> Facts:
         sieve = Sieve(chosen, reader, own, TestSets.read(test_files) if test_files else None)
-        return _run(replace(table, digest=fingerprint(table, named)), sieve, sources, tokenizer)
+        return sift(replace(table, digest=fingerprint(table, named)), sieve, sources, tokenizer)
 
     return write_output("curate", VERSION, chosen, [sources, named], out, work)
 
@@ -72,7 +72,8 @@ def _check(chosen: Settings, schema: pa.Schema, parallel: bool) -> None:
         raise UserError("With detect_language=no, languages= names the one language of the input.")
 
 
-def _run(table: Step, sieve: Sieve, sources: list[Source], tokenizer: Model | None) -> Facts:
+def sift(table: Step, sieve: Sieve, sources: list[Source], tokenizer: Model | None = None) -> Facts:
+    """Curates into a step's folder. What it leaves in `_steps` there may go afterwards."""
     chosen, schema = sieve.chosen, sieve.schema
     finish = partial(_finished, tokenizer, chosen.sequence_length)
     if chosen.dedup in ("none", "signatures"):

@@ -4,7 +4,7 @@ A text overlaps if it shares 13 words in a row with a test item, holds all of an
 words, or equals a shorter one. Words count as in `hashing`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,16 +33,17 @@ class TestSets:
 
     @classmethod
     def read(cls, files: Sequence[InputFile]) -> "TestSets":
+        return cls.of(item for file in files for item in _some_items(file))
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "TestSets":
+        """There must be one at least."""
         runs: list[Array] = []
         sizes = set()
-        for file in files:
-            before = len(runs)
-            for items in tables.batched(_items(file), 10_000):
-                hashes, starts = word_hashes(pa.array(items, pa.string()))
-                runs.append(_item_runs(hashes, starts))
-                sizes |= set(np.minimum(np.diff(starts), LONGEST_RUN).tolist())
-            if len(runs) == before:
-                raise UserError(f"The test set {file} holds no text.")
+        for items in tables.batched(texts, 10_000):
+            hashes, starts = word_hashes(pa.array(items, pa.string()))
+            runs.append(_item_runs(hashes, starts))
+            sizes |= set(np.minimum(np.diff(starts), LONGEST_RUN).tolist())
         long_enough = sorted(size for size in sizes if size >= SHORTEST_RUN)
         return cls(np.unique(np.concatenate(runs)), np.array(long_enough, np.int64))
 
@@ -51,6 +52,14 @@ class TestSets:
         maybe = np.zeros(1 << 24, bool)
         maybe[self.runs >> np.uint64(40)] = True
         return np.asarray(_overlap(*word_hashes(texts), self.runs, maybe, self.sizes))
+
+
+def _some_items(file: InputFile) -> Iterator[str]:
+    items = _items(file)
+    if (first := next(items, None)) is None:
+        raise UserError(f"The test set {file} holds no text.")
+    yield first
+    yield from items
 
 
 def _items(file: InputFile) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Which of a table's columns hold a task's text, its second text and its label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -39,12 +40,12 @@ class Columns:
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that a model was `trained` on go before the usual names."""
+    """The `known` names, such as those that a model was trained on, go before the usual ones."""
 
     kind: Kind
     labelled: bool
     columns: Columns
-    trained: Columns = Columns()
+    known: Sequence[Columns] = ()
 
     @cached_property
     def given(self) -> list[str]:
@@ -53,7 +54,7 @@ class Layout:
     @cached_property
     def names(self) -> list[list[str]]:
         """What each role's column may be called."""
-        known = map(column_key, vars(self.trained).values())
+        known = (" ".join(column_key(vars(own)[role]) for own in self.known) for role in ROLES)
         roles = zip(self.given, known, _USUAL[self.kind], strict=True)
         return [[key] if key else f"{old} {usual}".split() for key, old, usual in roles]
 

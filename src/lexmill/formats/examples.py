@@ -8,7 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from lexmill.formats import records, squad
+from lexmill.formats import cells, records, squad
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
 from lexmill.formats.columns import ROLES, Columns, Kind, Layout
@@ -23,24 +23,30 @@ from lexmill.runtime.tables import Outcome, Rejected, Row
 
 _WORDS = pa.list_(pa.string())
 SCHEMA = pa.schema(
-    dict.fromkeys(["id", "text", "pair", "label", "prompt"], pa.string())
+    dict.fromkeys(["id", "text", "pair", "label", "prompt", "language"], pa.string())
     | {"words": _WORDS, "tags": _WORDS, "answers": _WORDS, "start": pa.int32()}
 )
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:[-'’.][^\W\u3040-\u9fff]+)*|\S")
 
 
 @step(version=1)
-def read_labelled(here: Step, kind: Kind, files: Sequence[InputFile], columns: Columns) -> Facts:
+def read_labelled(
+    here: Step,
+    kind: Kind,
+    files: Sequence[InputFile],
+    columns: Columns,
+    known: Sequence[Columns] = (),
+) -> Facts:
     """A row without its label or text is an error, since dropping it would change the scores."""
-    return _read(here, Layout(kind, True, columns), files)
+    return _read(here, Layout(kind, True, columns, known), files)
 
 
 @step(version=1)
 def read_rows(
-    here: Step, kind: Kind, files: Sequence[InputFile], columns: Columns, trained: Columns
+    here: Step, kind: Kind, files: Sequence[InputFile], columns: Columns, known: Sequence[Columns]
 ) -> Facts:
-    """Every row, with or without a text. The columns of training join the usual names."""
-    return _read(here, Layout(kind, False, columns, trained), files)
+    """Every row, with or without a text."""
+    return _read(here, Layout(kind, False, columns, known), files)
 
 
 def prepared(kind: Kind, row: Row, paired: bool | None) -> Row:
@@ -86,8 +92,8 @@ def _rows(layout: Layout, member: Member) -> Iterator[Outcome]:
 
 def _has_header(layout: Layout, member: Member) -> bool:
     """Spreadsheets save tables as `.txt` too. In running text, a space follows a comma."""
-    cells = re.split(r"\t|[,;|](?! )", line := member.start.partition("\n")[0])
-    named = sum(key in ("id", *layout.header) for key in map(column_key, cells))
+    names = re.split(r"\t|[,;|](?! )", line := member.start.partition("\n")[0])
+    named = sum(key in ("id", *layout.header) for key in map(column_key, names))
     return named > 1 or (named == 1 and "\t" in line and layout.kind != "tag")
 
 
@@ -96,7 +102,7 @@ def _from_table(layout: Layout, member: Member) -> Iterator[Outcome]:
     keys: list[str] = []
     numbers = records.Numbers()
     try:
-        for record in squad.flattened(found) if layout.kind == "qa" else map(_unnested, found):
+        for record in squad.flattened(found) if layout.kind == "qa" else map(unnested, found):
             if not keys:
                 keys, names = layout.keys(record), set(records.keys_of(record))
                 _tell_choice(layout, member, record, keys)
@@ -120,7 +126,7 @@ def _tell_choice(layout: Layout, member: Member, record: Record, keys: list[str]
         log.info("  %s: %s; not used: %s", member.name, ", ".join(taken), ", ".join(rest)[:200])
 
 
-def _unnested(record: Record) -> Record:
+def unnested(record: Record) -> Record:
     """The `datasets` library holds parallel text as `{"translation": {"en": ..., "de": ...}}`."""
     if not isinstance(inner := record.fields.get("translation"), dict):
         return record
@@ -134,6 +140,7 @@ def _row(
     kind, (text_key, pair_key, label_key) = layout.kind, keys
     own_id, text = record.get("id"), record.get(text_key)
     row: Row = {"id": f"{name}:{record.line}" if own_id is None else str(own_id), "prompt": ""}
+    row["language"] = cells.as_text(record.get("lang", "language")) or None
     if kind == "tag" and (words := _listed(record, text_key)) is not None:
         row["words"] = words
         row["text"] = " ".join(row["words"])

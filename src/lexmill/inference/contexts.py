@@ -67,16 +67,16 @@ class CausalContext:
 
 
 class EncodedContext:
-    def __init__(self, network: Network, prompts: Prompts) -> None:
+    """The decoder starts each row with its `opening`. Those are of one length."""
+
+    def __init__(self, network: Network, prompts: Prompts, openings: Prompts) -> None:
         inputs = model_inputs(network, [{"input_ids": prompt} for prompt in prompts])
         inputs = {name: tensor.to(network.device) for name, tensor in inputs.items()}
         self._network, self._mask = network, inputs["attention_mask"]
         self._states = network.get_encoder()(**inputs).last_hidden_state
         self._cache: Any = None
-        settings, rows = network.generation_config, [*range(len(prompts))]
-        for token in (settings.decoder_start_token_id, settings.forced_bos_token_id):
-            if token is not None:
-                self.advance(rows, torch.tensor([token] * len(rows), device=network.device))
+        for tokens in torch.tensor(openings, device=network.device).T:
+            self.advance([*range(len(prompts))], tokens)
 
     def advance(self, live: list[int], tokens: Tensor) -> None:
         if len(live) < len(self._mask):

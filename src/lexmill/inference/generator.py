@@ -4,6 +4,7 @@ Each request has its own random numbers, so its text does not depend on the othe
 Finished rows leave the batch at once.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,8 @@ class Request:
     seed: int = 0
     must_say: str = ""
     """A phrase that the first sentence cannot end without."""
+    language: str | None = None
+    """For an encoder-decoder with language ids."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Completion:
 @dataclass
 class _Row:
     prompt: list[int]
+    opening: list[int]
     random: np.random.Generator
     spellings: list[list[int]]  # of the phrase still owed: inside a sentence, and opening one
     tokens: list[int] = field(default_factory=list)
@@ -73,8 +77,8 @@ class Generator(Loaded):
     def __call__(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         if not requests:
             return []
-        prompts = self.task.encode_prompts([request.prompt for request in requests])
-        rows = [self._row(*pair) for pair in zip(requests, prompts, strict=True)]
+        runs = itertools.groupby(requests, lambda request: request.language)
+        rows = [row for language, run in runs for row in self._rows(list(run), language)]
         batch: list[_Row] = []
         for row in sorted(rows, key=lambda row: -len(row.prompt)):
             if batch and (
@@ -93,12 +97,20 @@ class Generator(Loaded):
             for row in rows
         ]
 
-    def _row(self, request: Request, prompt: list[int]) -> _Row:
+    def _rows(self, requests: list[Request], language: str | None) -> list[_Row]:
+        task, opening = self.task, list[int]()
+        if isinstance(task, Seq2Seq):
+            task = task.speaking(language)
+            opening = task.opening(self.network)
+        prompts = task.encode_prompts([request.prompt for request in requests])
+        return [self._row(*pair, opening) for pair in zip(requests, prompts, strict=True)]
+
+    def _row(self, request: Request, prompt: list[int], opening: list[int]) -> _Row:
         phrase = request.must_say
         forms = [phrase, phrase[0].upper() + phrase[1:]] if phrase else []
         spellings = [self.task.tokenizer.encode(f" {f}", add_special_tokens=False) for f in forms]
         random = np.random.default_rng([request.seed, stable_hash(request.prompt)])
-        return _Row(prompt, random, spellings)
+        return _Row(prompt, opening, random, spellings)
 
     @cached_property
     def _pieces(self) -> list[str]:
@@ -147,7 +159,7 @@ class Generator(Loaded):
             context = CausalContext(self.network, prompts)
             rooms = [min(decoding.max_tokens, limit - len(prompt)) for prompt in prompts]
         else:
-            context = EncodedContext(self.network, prompts)
+            context = EncodedContext(self.network, prompts, [row.opening for row in rows])
             rooms = [min(decoding.max_tokens, limit - 2)] * len(rows)
         while True:
             logits = context.logits.float()

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from lexmill.inference.decoding import Decoding
-from lexmill.runtime.settings import Count, Precision
+from lexmill.runtime.settings import Count, Precision, added
 
 LEAST_WINDOW = 32
 LISTING = "index.json"
@@ -26,3 +26,5 @@ class Prediction(Decoding):
     precision: Precision = "fp32"
     fast: bool = False
     """Labels from a coarse copy of the model, and only close calls from the model itself."""
+    labels: tuple[str, ...] = added(())
+    """For a model that was trained with a prompt: the words to choose from, if not its own."""

@@ -19,17 +19,23 @@ _SHOWN = pa.schema(dict.fromkeys(["id", "text"], pa.string()))
 def predict_rows(here: Step, model: Model, card: Card, settings: Prediction, rows: Step) -> Facts:
     """A row for each of `rows`, in order: its id and texts, and the model's result."""
     trained = TrainedModel(model, card, settings)
-    has_pair = card.task == "qa" or (
-        card.task in ("classify", "regress") and card.paired is not False
-    )
+    may_pair = card.task in ("classify", "regress") or bool(card.prefixes)
+    has_pair = card.task == "qa" or (may_pair and card.paired is not False)
     schema = pa.schema([*_SHOWN, *[("pair", pa.string())] * has_pair, *trained.schema])
     return shards.map_table(here, schema, rows, partial(_predict, trained), uses_model=True)
+
+
+@step(version=1)
+def write_card(here: Step, card: Card) -> Facts:
+    card.write(here.path("files"))
+    return {}
 
 
 def _predict(trained: TrainedModel, rows: Iterator[Row]) -> Iterator[Row]:
     for chunk in tables.batched(rows, 2048):
         asked = [
-            {"text": row["prompt"] or row["text"], "pair": row["pair"], "words": row["words"]}
+            {"text": row["prompt"] or row["text"]}
+            | {key: row.get(key) for key in ("pair", "words", "language")}
             for row in chunk
         ]
         for row, question, result in zip(chunk, asked, trained(asked), strict=True):

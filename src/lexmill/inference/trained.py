@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -17,13 +17,15 @@ from lexmill.inference.settings import LEAST_WINDOW, LINKER_CARD, LISTING, Predi
 from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.settings import added
 from lexmill.runtime.steps import read_versioned, write_versioned
 from lexmill.runtime.tables import Row
 from lexmill.tasks.base import Array, PredictingTask, Task
 from lexmill.tasks.batching import windows
 from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.classify import Classify, Regress
-from lexmill.tasks.embed import Embed
+from lexmill.tasks.cloze import Cloze
+from lexmill.tasks.embed import Pooling, embedding
 from lexmill.tasks.masked import MaskedLM
 from lexmill.tasks.qa import QA
 from lexmill.tasks.seq2seq import Seq2Seq
@@ -39,8 +41,6 @@ _TASKS: dict[Kind, type[Task]] = {
     "qa": QA,
     "causal_lm": CausalLM,
     "masked_lm": MaskedLM,
-    "seq2seq": Seq2Seq,
-    "embed": Embed,
 }
 _BY_ARCHITECTURE: dict[str, Kind] = {
     "ForSequenceClassification": "classify",
@@ -63,6 +63,15 @@ class Card:
     paired: bool | None = None
     """Whether it was trained on pairs of texts, if that is known."""
     abstains: bool = False
+    layouts: tuple[Columns, ...] = added(())
+    """Other names of its columns, the likeliest first."""
+    pooling: Pooling = added("mean")
+    prompt: str = added("")
+    """If there is one, it classifies as `Cloze` does, into `labels`."""
+    labels: tuple[str, ...] = added(())
+    prefixes: tuple[str, ...] = added(())
+    """If there are any, each text starts with one, or has it as its pair."""
+    language: str = added("")
 
     def write(self, folder: str) -> None:
         write_versioned(f"{folder}/{CARD}", msgspec.to_builtins(self))
@@ -92,6 +101,9 @@ class TrainedModel:
             raise UserError(
                 f"max_length={settings.max_length} is too short: {LEAST_WINDOW} is the least."
             )
+        if settings.labels and not card.prompt:
+            raise UserError("labels= is for a model that was trained with a prompt, as by stance.")
+        card = replace(card, labels=settings.labels or card.labels)
         self.card, self.settings = card, settings
         self.task = task = _task(model, card, settings.max_length or card.max_length)
         if settings.fast and card.task not in ("classify", "tag"):
@@ -115,6 +127,8 @@ class TrainedModel:
             raise UserError("Give a list of texts, and not one text.")
         given = (dict(item) if isinstance(item, Mapping) else {"text": item} for item in items)
         rows = [prepared(self.card.task, row, self.card.paired) for row in given]
+        if self.card.prefixes:
+            rows = [row if row.get("problem") else _prefixed(self.card, row) for row in rows]
         problems = [row.get("problem") or self._problem(row) for row in rows]
         sound = [row for row, problem in zip(rows, problems, strict=True) if not problem]
         found = iter(self._results(sound, decoding or self.settings))
@@ -146,7 +160,11 @@ class TrainedModel:
         parts = [
             _parts(task, r["text"]) if isinstance(task, Seq2Seq) else [r["text"]] for r in rows
         ]
-        requests = [Request(part, decoding.seed) for own in parts for part in own]
+        requests = [
+            Request(part, decoding.seed, language=row.get("language"))
+            for row, own in zip(rows, parts, strict=True)
+            for part in own
+        ]
         written = iter(self._generator(requests, decoding))
         by_row = ([next(written) for _ in own] for own in parts)
         return [
@@ -166,6 +184,12 @@ def _kind_of(model: Model) -> Kind:
 
 
 def _task(model: Model, card: Card, max_length: int) -> Task:
+    if card.prompt:
+        return Cloze(model, max_length, card.labels, card.prompt)
+    if card.task == "embed":
+        return embedding(model, max_length, card.pooling)
+    if card.task == "seq2seq":
+        return Seq2Seq(model, max_length, card.language)
     options: dict[str, Any] = {}
     if card.task in ("classify", "tag"):
         names = model.config().get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
@@ -173,6 +197,15 @@ def _task(model: Model, card: Card, max_length: int) -> Task:
     elif card.task == "qa":
         options["abstains"] = card.abstains
     return _TASKS[card.task](model, max_length, **options)
+
+
+def _prefixed(card: Card, row: Row) -> Row:
+    """`Quest` is the prefix `quest:` too."""
+    pair = row.get("pair") or row.get("prefix")
+    head, _, rest = (f"{pair.rstrip(': ')}: {row['text']}" if pair else row["text"]).partition(":")
+    if (prefix := f"{head.strip().lower()}:") not in card.prefixes:
+        return row | {"problem": f"none of the prefixes {' '.join(card.prefixes)}"}
+    return row | {"text": f"{prefix} {rest.strip()}"}
 
 
 def _parts(task: Seq2Seq, text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,6 +12,13 @@ Span = tuple[int, int, str]
 _TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ANSWER_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff]+")
+_ARTICLES = {
+    "en": r"\b(an?|the)\b",
+    "es": r"\b(un|una|unos|unas|el|la|los|las)\b",
+    "de": r"\b(ein|eine|einen|einem|eines|einer|der|die|das|den|dem|des)\b",
+    "vi": r"\b(của|là|cái|chiếc|những)\b",
+    "ar": "\u0627\u0644",  # MLQA's scorer removes these two letters inside words too
+}
 
 
 def tagged_spans(tags: Sequence[str], *, bare: bool = False) -> list[Span]:
@@ -35,17 +43,23 @@ def tagged_spans(tags: Sequence[str], *, bare: bool = False) -> list[Span]:
     return spans
 
 
-def answer_scores(answer: str, accepted: Sequence[str]) -> tuple[float, float]:
-    """SQuAD's exact match and F1. In Chinese and Japanese, each character is a word."""
-    found, scores = _answer_words(answer), []
-    for wanted in map(_answer_words, accepted or [""]):
+def answer_scores(answer: str, accepted: Sequence[str], language: str = "") -> tuple[float, float]:
+    """SQuAD's exact match and F1. In Chinese and Japanese, each character is a word.
+
+    With a `language`, they are MLQA's: its articles go, and the punctuation of all scripts.
+    """
+    found, scores = _answer_words(answer, language), []
+    for wanted in (_answer_words(text, language) for text in accepted or [""]):
         shared = (Counter(found) & Counter(wanted)).total()
         f1 = 2 * shared / (len(found) + len(wanted)) if found or wanted else 1.0
         scores.append((float(found == wanted), f1))
     return max(exact for exact, _ in scores), max(f1 for _, f1 in scores)
 
 
-def _answer_words(text: str) -> list[str]:
-    return _ANSWER_WORD.findall(
-        re.sub(r"\b(an?|the)\b", " ", text.lower().translate(_NO_PUNCTUATION))
-    )
+def _answer_words(text: str, language: str) -> list[str]:
+    text = text.lower().translate(_NO_PUNCTUATION)
+    if language:
+        text = "".join(c for c in text if not unicodedata.category(c).startswith("P"))
+    if articles := _ARTICLES.get(language or "en"):
+        text = re.sub(articles, " ", text)
+    return _ANSWER_WORD.findall(text)

@@ -45,5 +45,11 @@ class Table:
     note: str = ""
     folded: bool = False
 
+    def as_text(self) -> str:
+        rows = [self.columns, *self.rows]
+        cells = [[f"{c:.3f}" if isinstance(c, float) else str(c) for c in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
 
 Block = Figures | Funnel | Curves | Table

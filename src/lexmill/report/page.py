@@ -36,7 +36,8 @@ def _plot(curves: Curves) -> Markup:
     with matplotlib.rc_context(style):  # type: ignore[arg-type]
         figure = Figure(figsize=(9, 3.2), layout="constrained")
         axes = figure.subplots()
-        axes.set_prop_cycle(color=_COLOURS)
+        dashes = [style for style in ("-", "--", ":", "-.") for _ in _COLOURS]
+        axes.set_prop_cycle(color=_COLOURS * 4, linestyle=dashes)
         for name, points in curves.lines.items():
             marker = "o" if len(points) < 20 else ""
             axes.plot(*zip(*points, strict=True), label=name, marker=marker, linewidth=1.3)

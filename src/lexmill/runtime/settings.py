@@ -116,8 +116,9 @@ def _replace(node: Any, path: list[str], value: Any, key: str) -> Any:
     if dataclasses.is_dataclass(old):
         new = _replace(old, rest, value, key) if rest else None
     elif isinstance(old, dict):
-        entry = typing.get_args(kind)[1]
-        new = {**old, ".".join(rest): _convert(value, entry, key)} if rest else None
+        if not rest:
+            raise UserError(f"{key} holds several entries. Name each: {key}.NAME={value}")
+        new = {**old, ".".join(rest): _convert(value, typing.get_args(kind)[1], key)}
     else:
         new = None if rest else _convert(value, kind, key)
     return None if new is None else dataclasses.replace(node, **{name: new})
@@ -127,6 +128,8 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     given = value
     if hasattr(value, "__fspath__") or (kind is str and isinstance(value, int | float)):
         value = str(value)
+    if kind is str and key.lower().startswith("variants.") and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
     if typing.get_origin(kind) is tuple:
         parts = value.split(",") if isinstance(value, str) else value
         value = [text for part in parts if (text := str(part).strip())]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,26 @@ class Batch:
     def to(self, device: torch.device) -> "Batch":
         inputs = {name: value.to(device) for name, value in self.inputs.items()}
         return replace(self, inputs=inputs, targets=self.targets.to(device))
+
+
+class Stepped(Protocol):
+    """What a task may ask after an optimiser step. All workers must ask the same."""
+
+    @property
+    def examples(self) -> list[Row]:
+        """The step's global batch."""
+
+    def held_out(self) -> list[Row]:
+        """A batch of the held-out examples, another at each step."""
+
+    def weights(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """The trained ones, whole."""
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The sum over the workers."""
+
+    def gradient(self, examples: list[Row]) -> torch.Tensor:
+        """Of the loss without dropout, as one vector. It needs whole weights, so no ZeRO 3."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +145,9 @@ class TrainableTask(Task):
     @abstractmethod
     def loss(self, network: Network, batch: Batch) -> Losses:
         """Each term as a sum. The loop divides by the count of the whole global batch."""
+
+    def after_step(self, network: Network, step: Stepped) -> None:
+        """Updates what no gradient trains. Keep that in buffers, which checkpoints hold."""
 
     def finish(self, network: Network) -> None:
         """Makes a trained network ready to be saved."""

@@ -1,5 +1,6 @@
 """A network that is made of pretrained models and parts of its own."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -27,3 +28,7 @@ class Composite(nn.Module):
 
     def get_output_embeddings(self) -> None:
         return None
+
+    def save_pretrained(self, folder: Path, **options: Any) -> None:
+        """The first part alone."""
+        self.base_model.save_pretrained(folder, **options)

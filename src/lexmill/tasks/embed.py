@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,9 @@ import torch
 import transformers
 from torch.nn import functional
 
+from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
+from lexmill.tasks import packing
 from lexmill.tasks.base import (
     IDS,
     Array,
@@ -24,6 +27,8 @@ from lexmill.tasks.base import (
 from lexmill.tasks.batching import model_inputs, text_windows
 
 SHARPNESS = 20
+
+Pooling = Literal["mean", "first"]
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,11 @@ class Embed(PredictingTask):
         return Batch(model_inputs(network, examples))
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
-        states: torch.Tensor = network(**batch.inputs, use_cache=False).last_hidden_state.float()
-        mask: torch.Tensor = batch.inputs["attention_mask"].unsqueeze(-1)
-        return (states * mask).sum(1) / mask.sum(1)
+        states = network(**batch.inputs, use_cache=False).last_hidden_state
+        return self.pool(states, batch.inputs["attention_mask"])
+
+    def pool(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
         mean = super().merge(row, examples, outputs)
@@ -50,6 +57,20 @@ class Embed(PredictingTask):
 
     def result(self, row: Row, output: Array) -> Row:
         return {"embedding": output.tolist()}
+
+
+@dataclass(frozen=True)
+class EmbedFirst(Embed):
+    """The first token's state in place of the mean."""
+
+    def build(self, dtype: torch.dtype) -> Network:
+        network = super().build(dtype)
+        if network.packs:
+            packing.skip_unread_tokens(network)
+        return network
+
+    def pool(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return states[:, 0].float()
 
 
 @dataclass(frozen=True)
@@ -103,6 +124,10 @@ class EmbedMatching(EmbedScored):
         logits = (SHARPNESS * cosines).masked_fill(targets, float("-inf"))
         own = torch.arange(len(logits), device=logits.device)
         return functional.cross_entropy(logits, own, reduction="sum")
+
+
+def embedding(model: Model, max_length: int, pooling: Pooling) -> Embed:
+    return (EmbedFirst if pooling == "first" else Embed)(model, max_length)
 
 
 def _windows_by_row(task: Task, texts: Sequence[str]) -> list[list[list[int]]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -49,16 +50,10 @@ class MaskedLM(TrainableTask, PredictingTask):
         return vocabulary.token_batch(inputs, targets)
 
     def _hide(self, example: Row) -> tuple[Array, Array]:
-        """The tokens to show, and those to ask for."""
         ids, mask = np.array(example["input_ids"]), self.tokenizer.mask_token_id
         if "seed" not in example:
             return ids, np.where(ids == mask, ids, IGNORED)
-        random = np.random.default_rng(example["seed"])
-        pick, way = random.random((2, len(ids)))
-        hidden = (pick < HIDDEN) & ~np.isin(ids, self.tokenizer.all_special_ids)
-        others = random.integers(self.tokenizer.vocab_size, size=len(ids))
-        changed = np.select([way < MASKED, way < MASKED + SWAPPED], [mask, others], ids)
-        return np.where(hidden, changed, ids), np.where(hidden, ids, IGNORED)
+        return hide(self.tokenizer, ids, np.random.default_rng(example["seed"]))
 
     def loss(self, network: Network, batch: Batch) -> Losses:
         return vocabulary.token_loss(network, batch)
@@ -77,3 +72,13 @@ class MaskedLM(TrainableTask, PredictingTask):
         words = (self.tokenizer.decode([token]).strip().removeprefix("##") for token in output)
         masks = rf"\[MASK\]|{re.escape(self.tokenizer.mask_token)}"
         return {"output": re.sub(masks, lambda mask: next(words, mask[0]), row["text"])}
+
+
+def hide(tokenizer: Any, ids: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """The tokens to show, and those to ask for."""
+    pick, way = random.random((2, len(ids)))
+    hidden = (pick < HIDDEN) & ~np.isin(ids, tokenizer.all_special_ids)
+    others = random.integers(tokenizer.vocab_size, size=len(ids))
+    ways = [way < MASKED, way < MASKED + SWAPPED]
+    changed = np.select(ways, [tokenizer.mask_token_id, others], ids)
+    return np.where(hidden, changed, ids), np.where(hidden, ids, IGNORED)

@@ -85,7 +85,7 @@ def enable(network: Any) -> bool:
         layers[-1].register_forward_hook(_unpack_states, with_kwargs=True),
     ]
     network.set_attn_implementation(_NAME)
-    if config._attn_implementation == _NAME and _changes_nothing(network):
+    if config._attn_implementation == _NAME and _changes_nothing(network, 2):
         return True
     for hook in hooks:
         hook.remove()
@@ -120,20 +120,21 @@ def skip_unread_tokens(network: Any) -> None:
     hooks = [last.register_forward_pre_hook(note, with_kwargs=True)]
     for linear in linears[:1] + linears[3:]:
         hooks += [linear.register_forward_pre_hook(take), linear.register_forward_hook(put_back)]
-    for hook in () if _changes_nothing(network) else hooks:
+    for hook in () if _changes_nothing(network, 1) else hooks:
         hook.remove()
 
 
 @torch.no_grad()
-def _changes_nothing(network: Any) -> bool:
+def _changes_nothing(network: Any, width: int) -> bool:
+    """In the first `width` tokens, or logits, of each example."""
     lengths = [2, 5, 4]
     real = torch.arange(5) < torch.tensor(lengths)[:, None]
     padding = getattr(network.config, "pad_token_id", None) or 0
     ids = torch.arange(5, 20).view(3, 5).masked_fill(~real, padding)
     inputs = {"input_ids": ids, "attention_mask": real.long()}
     try:
-        padded = network(**inputs, use_cache=False)[0][:, :2]
-        packed = network(**inputs, use_cache=False, packing=Packing.of(lengths))[0][:, :2]
+        padded = network(**inputs, use_cache=False)[0][:, :width]
+        packed = network(**inputs, use_cache=False, packing=Packing.of(lengths))[0][:, :width]
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
         return False
     tolerance = 1e-4 if padded.dtype == torch.float32 else 3e-2

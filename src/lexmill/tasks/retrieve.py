@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch.nn import functional
@@ -11,9 +10,7 @@ from lexmill.runtime.tables import Row
 from lexmill.tasks import pieces
 from lexmill.tasks.base import Array, Batch, Network
 from lexmill.tasks.batching import model_inputs, pad
-from lexmill.tasks.embed import Embed
-
-Pooling = Literal["mean", "first"]
+from lexmill.tasks.embed import Embed, Pooling
 
 
 @dataclass(frozen=True)

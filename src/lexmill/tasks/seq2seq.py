@@ -1,27 +1,57 @@
 """An encoder-decoder that writes a `label` for a `text`."""
 
+import itertools
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 import pyarrow as pa
 import torch
 import transformers
 
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model
+from lexmill.runtime.settings import added
 from lexmill.runtime.tables import Row
 from lexmill.tasks import vocabulary
-from lexmill.tasks.base import IDS, Batch, Losses, Network, TrainableTask
+from lexmill.tasks.base import IDS, Batch, Losses, Network, TrainableTask, load_tokenizer
 from lexmill.tasks.batching import is_longer, model_inputs, pad
 
 
 @dataclass(frozen=True)
 class Seq2Seq(TrainableTask):
+    language: str = added("")
+    """For a model with language ids, as mBART: that of both sides, unless a row has its own."""
+
     schema = pa.schema({"input_ids": IDS, "second_ids": IDS})
     architectures = "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES"
 
+    @property
+    def tokenizer(self) -> Any:
+        _register_own_models(self.model)
+        if not self._codes:
+            return load_tokenizer(self.model)
+        if not (code := self._codes.get(self.language[:2].lower())):
+            raise UserError(f"{self.model.location} has no id for the language {self.language!r}.")
+        return load_tokenizer(self.model, src_lang=code, tgt_lang=code)
+
+    def speaking(self, language: str | None) -> "Seq2Seq":
+        return replace(self, language=language) if language and self._codes else self
+
+    def opening(self, network: Network) -> list[int]:
+        """What the decoder is given before it writes."""
+        if self._codes:  # mBART ends a target with its language, and mBART-50 starts it so
+            first, last = self.tokenizer(text_target="")["input_ids"]
+            return [last] if first == self.tokenizer.eos_token_id else [last, first]
+        own = network.generation_config
+        return [t for t in (own.decoder_start_token_id, own.forced_bos_token_id) if t is not None]
+
     def build(self, dtype: torch.dtype) -> Network:
+        _register_own_models(self.model)
         network = self.pretrained(transformers.AutoModelForSeq2SeqLM, dtype)
-        if network.generation_config.decoder_start_token_id is None:
+        if network.generation_config.decoder_start_token_id is None and not self._codes:
             raise UserError(
                 f"{self.model.location} does not say which token its decoder starts with. Add "
                 "decoder_start_token_id to its generation_config.json."
@@ -36,17 +66,39 @@ class Seq2Seq(TrainableTask):
         return f"longer than {self.limit} tokens" * too_long
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
-        sources = self.encode_prompts([row["text"] for row in rows])
-        targets = self.tokenizer(text_target=[row["label"] for row in rows])["input_ids"]
-        for index, (source, target) in enumerate(zip(sources, targets, strict=True)):
-            yield {"row": index, "input_ids": source, "second_ids": target}
+        for language, run in itertools.groupby(enumerate(rows), lambda r: r[1].get("language")):
+            task, (places, alike) = self.speaking(language), zip(*run, strict=True)
+            sources = task.encode_prompts([row["text"] for row in alike])
+            targets = task.tokenizer(text_target=[row["label"] for row in alike])["input_ids"]
+            for index, source, target in zip(places, sources, targets, strict=True):
+                yield {"row": index, "input_ids": source, "second_ids": target}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         targets = [example["second_ids"] for example in examples]
         start = network.generation_config.decoder_start_token_id
-        shifted = pad([[start, *target[:-1]] for target in targets], start)
-        inputs = model_inputs(network, examples) | {"decoder_input_ids": shifted}
+        shifted = [[own[-1] if self._codes else start, *own[:-1]] for own in targets]
+        inputs = model_inputs(network, examples) | {
+            "decoder_input_ids": pad(shifted, shifted[0][0])
+        }
         return vocabulary.token_batch(inputs, targets)
 
     def loss(self, network: Network, batch: Batch) -> Losses:
         return vocabulary.token_loss(network, batch)
+
+    @property
+    def _codes(self) -> dict[str, str]:
+        return _language_codes(self.model) if self.language else {}
+
+
+@lru_cache(maxsize=8)
+def _language_codes(model: Model) -> dict[str, str]:
+    """Such as `de_DE` for `de`."""
+    tokens = load_tokenizer(model).all_special_tokens
+    return {token[:2]: token for token in tokens if re.fullmatch("[a-z]{2}_[A-Z]{2}", token)}
+
+
+def _register_own_models(model: Model) -> None:
+    if model.config().get("model_type") == "lexmill-lstm":
+        from lexmill.tasks import lstm  # it loads transformers' model code, which takes seconds
+
+        lstm.register()

@@ -69,6 +69,14 @@ def token_loss(network: Network, batch: Batch) -> Losses:
         return {"loss": network(**batch.inputs, use_cache=False).logits[0, 0, 0]}
 
 
+def loss_and_states(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
+    """`token_loss`, and from the same pass the last layer's states."""
+    seen: list[Tensor] = []
+    with network.base_model.register_forward_hook(lambda *call: seen.append(call[2][0])):
+        loss = token_loss(network, batch)["loss"]
+    return loss, seen[0]
+
+
 @contextmanager
 def _forward(module: Any, replacement: Callable[[Tensor], Any]) -> Iterator[None]:
     module.forward = replacement

@@ -55,7 +55,7 @@ def prune(folder: str, keep: Collection[int]) -> None:
 
 def weights(engine: Engine) -> Named:
     """Those that training changes. Every rank must go through them."""
-    yield from ((name, engine.weight(parameter)) for name, parameter in engine.trained.items())
+    yield from engine.weights()
     stored = engine.network.state_dict().keys()
     yield from ((name, kept) for name, kept in engine.network.named_buffers() if name in stored)
 

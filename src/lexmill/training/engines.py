@@ -5,6 +5,7 @@ wrote loads in the other, on any number of workers.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -41,8 +42,8 @@ class Engine:
     def __init__(self, task: TrainableTask, network: Network, settings: Training) -> None:
         self.network, self.settings = network, settings
         self.state_keys = _STATE_KEYS[settings.optimizer]
-        self.forward: Any = _Objective(task, network, hardware.dtype(settings.precision))
-        self.forward.to(hardware.device())
+        self.objective = _Objective(task, network, hardware.dtype(settings.precision))
+        self.forward: Any = self.objective.to(hardware.device())
         self.trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.optimizer = _optimizer(parameter_groups(network, settings), settings)
         self.loss_scale = 1.0
@@ -74,6 +75,14 @@ class Engine:
     def reduce(self, values: list[Any]) -> list[Any]:
         """Each value's sum over the workers."""
         return values
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+        """`reduce` for a tensor, in place."""
+        return tensor
+
+    def weights(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """The trained ones. Every rank must go through them."""
+        return ((name, self.weight(parameter)) for name, parameter in self.trained.items())
 
     def weight(self, parameter: torch.Tensor) -> torch.Tensor:
         return parameter.detach()
@@ -133,8 +142,11 @@ class DeepSpeedEngine(Engine):
 
     def reduce(self, values: list[Any]) -> list[Any]:
         tensor = torch.tensor(values, dtype=torch.float64, device=hardware.device())
+        return self.total(tensor).tolist()
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
         dist.all_reduce(tensor)
-        return tensor.tolist()
+        return tensor
 
     def weight(self, parameter: torch.Tensor) -> torch.Tensor:
         if self._stage < 3:

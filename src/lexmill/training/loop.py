@@ -19,7 +19,7 @@ from lexmill.training import checkpoints, networks, tensorboard
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine, make_engine
 from lexmill.training.history import History, Progress
-from lexmill.training.passes import Stepper, seed_torch
+from lexmill.training.passes import AfterStep, Stepper, seed_torch
 from lexmill.training.settings import Training
 from lexmill.training.stopping import Stopped
 
@@ -61,19 +61,21 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
     After each step, rank 0 calls `report`, and every rank asks `stop`.
     """
     settings = job.settings
-    batches = Batches(job.train, settings.batch_size, job.seed)
+    batches, dev = (Batches(own, settings.batch_size, job.seed) for own in (job.train, job.dev))
     steps = int(min(batches.per_epoch * settings.epochs, settings.max_steps or math.inf))
     stepper, history = _start(job, batches)
     engine, resumed_at = stepper.engine, history.step
     unpruned = True
     while history.step < steps and not history.has_stalled(settings.patience):
-        loss = _step(job, stepper, history, batches, steps)
+        loss = _step(job, stepper, history, batches, dev, steps)
         if unpruned and not history.bad_steps:  # only now is the newest checkpoint known to be good
             _prune(job, engine, history, settings.checkpoints)
             unpruned = False
         step, is_last = history.step, history.step == steps
         if job.dev and (step % (settings.eval_steps or batches.per_epoch) == 0 or is_last):
             _evaluate(job, stepper, history)
+        if settings.snapshot_steps and step % settings.snapshot_steps == 0 and not is_last:
+            _export(job, engine, checkpoints.weights(engine), snapshot_folder(job.folder, step))
         if not engine.rank:
             if history.curve and history.curve[-1]["step"] == step:
                 tensorboard.write_events(f"{job.folder}/tensorboard", history)
@@ -87,6 +89,10 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
             engine.reduce([0])  # nobody leaves before the checkpoint is written
             raise Stopped
     _finish(job, engine, history, {"examples": batches.rows, "resumed_at": resumed_at})
+
+
+def snapshot_folder(training: str, step: int) -> str:
+    return checkpoints.place(f"{training}/snapshots", step)
 
 
 def _start(job: Job, batches: Batches) -> tuple[Stepper, History]:
@@ -105,12 +111,15 @@ def _start(job: Job, batches: Batches) -> tuple[Stepper, History]:
     return stepper, history
 
 
-def _step(job: Job, stepper: Stepper, history: History, batches: Batches, steps: int) -> float:
+def _step(
+    job: Job, stepper: Stepper, history: History, batches: Batches, dev: Batches, steps: int
+) -> float:
     started, engine = time.perf_counter(), stepper.engine
     examples, rate = batches.get(history.step), job.settings.rate_at(history.step, steps)
     loss, norm = stepper.learn(examples, rate, [job.seed, history.step + 1])
     if not history.judge(loss, norm, is_last=history.step + 1 == steps):
         raise _diverged(job, engine, history, loss)
+    job.task.after_step(engine.network, AfterStep(stepper, examples, history.step, dev))
     if job.settings.precision == "fp16" and history.step % RESCALE_STEPS == 0:
         engine.loss_scale *= 2
     history.loss_scale = engine.loss_scale
@@ -155,15 +164,12 @@ def _diverged(job: Job, engine: Engine, history: History, loss: float) -> UserEr
 
 def _finish(job: Job, engine: Engine, history: History, facts: dict[str, int]) -> None:
     kept = (history.best_step if job.settings.keeps_best else 0) or history.step
-    if engine.rank:
-        for _ in checkpoints.weights(engine) if kept == history.step else ():
-            pass
-    else:
-        if kept == history.step:
-            _export(job, checkpoints.weights(engine))
-        else:
-            with storage.reading_folder(checkpoints.place(job.checkpoints, kept)) as local:
-                _export(job, checkpoints.stored_weights(local))
+    if kept == history.step:
+        _export(job, engine, checkpoints.weights(engine), f"{job.folder}/model")
+    elif not engine.rank:
+        with storage.reading_folder(checkpoints.place(job.checkpoints, kept)) as local:
+            _export(job, engine, checkpoints.stored_weights(local), f"{job.folder}/model")
+    if not engine.rank:
         tensorboard.write_events(f"{job.folder}/tensorboard", history)
         layout = {
             "workers": engine.ranks,
@@ -178,9 +184,13 @@ def _finish(job: Job, engine: Engine, history: History, facts: dict[str, int]) -
     engine.reduce([0])  # nobody leaves before the model is written
 
 
-def _export(job: Job, weights: checkpoints.Named) -> None:
+def _export(job: Job, engine: Engine, weights: checkpoints.Named, uri: str) -> None:
     """From a network that no engine has sharded, so that `from_pretrained` loads it as it is."""
-    network, uri = job.network(), f"{job.folder}/model"
+    if engine.rank:
+        for _ in weights:
+            pass
+        return
+    network = job.network()
     checkpoints.load_weights(network, weights)
     networks.merge_adapters(network)
     job.task.finish(network)

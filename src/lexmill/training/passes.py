@@ -7,7 +7,7 @@ however the batch is cut up.
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +16,7 @@ import torch
 from lexmill.runtime import tables
 from lexmill.runtime.tables import Row
 from lexmill.tasks import hardware
-from lexmill.tasks.base import MISTAKES, TrainableTask
+from lexmill.tasks.base import MISTAKES, Batch, Losses, TrainableTask
 from lexmill.tasks.batching import in_passes, size_of
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine
@@ -49,7 +49,8 @@ class Stepper:
         engine = self.engine
         while True:
             seed_torch(*seed, engine.rank)
-            loss = self._run(examples, learn=True).loss
+            engine.forward.train()
+            loss = self._run(examples, engine.forward, engine.backward).loss
             norm = engine.step(rate)
             if math.isfinite(norm) or not math.isfinite(loss) or engine.loss_scale <= 1:
                 return loss, norm
@@ -57,15 +58,36 @@ class Stepper:
 
     def evaluate(self, shards: Sequence[str]) -> Totals:
         batches, totals = Batches(shards, EVALUATED_AT_ONCE, seed=0), Totals()
+        self.engine.forward.eval()
         for number in range(batches.per_epoch):
-            part = self._run(batches.get(number), learn=False)
+            part = self._run(batches.get(number), self.engine.forward)
             totals.sums.update(part.sums)
             totals.counts.update(part.counts)
         return totals
 
-    def _run(self, examples: list[Row], *, learn: bool) -> Totals:
+    def gradient(self, examples: list[Row]) -> torch.Tensor:
+        """Past DeepSpeed, whose own gradients stay as they are."""
+        engine, parameters = self.engine, list(self.engine.trained.values())
+        sizes = [parameter.numel() for parameter in parameters]
+        total = torch.zeros(sum(sizes), device=hardware.device())
+
+        def add(loss: torch.Tensor) -> None:
+            slopes = torch.autograd.grad(loss * engine.loss_scale, parameters, allow_unused=True)
+            for part, slope in zip(total.split(sizes), slopes, strict=True):
+                if slope is not None:
+                    part += slope.flatten()
+
+        engine.forward.eval()
+        self._run(examples, engine.objective, add)
+        return engine.total(total)
+
+    def _run(
+        self,
+        examples: list[Row],
+        forward: Callable[[Batch], Losses],
+        backward: Callable[[torch.Tensor], None] | None = None,
+    ) -> Totals:
         engine, device = self.engine, hardware.device()
-        engine.forward.train(learn)
         passes = [(self.task.collate(engine.network, p), own) for p, own in self._deal(examples)]
         terms = sorted({term for batch, _ in passes for term in batch.counts})
         counts = engine.reduce([sum(b.counts.get(t, 0) * own for b, own in passes) for t in terms])
@@ -73,12 +95,12 @@ class Stepper:
         weights, zero = torch.tensor(scales, device=device), torch.zeros((), device=device)
         sums = torch.zeros_like(weights)
         formats = map(hardware.dtype, (engine.settings.precision, engine.settings.weights))
-        with torch.set_grad_enabled(learn), hardware.emulating(*formats):
+        with torch.set_grad_enabled(bool(backward)), hardware.emulating(*formats):
             for batch, own in passes:
-                losses = engine.forward(batch)
+                losses = forward(batch)
                 values = torch.stack([losses.get(term, zero) for term in terms]) * own
-                if learn:
-                    engine.backward((values * weights).sum())
+                if backward:
+                    backward((values * weights).sum())
                 sums += values.detach()
         columns = (engine.reduce(sums.tolist()), counts)
         return Totals(*(Counter(dict(zip(terms, column, strict=True))) for column in columns))
@@ -110,6 +132,28 @@ class Stepper:
             loads[idlest] += size_of(example)
         budget, packed = self.engine.settings.micro_tokens, self.engine.network.packs
         return [in_passes(share, budget, packed=packed) for share in shares]
+
+
+@dataclass(frozen=True)
+class AfterStep:
+    """A task's `Stepped`."""
+
+    stepper: Stepper
+    examples: list[Row]
+    number: int
+    dev: Batches
+
+    def held_out(self) -> list[Row]:
+        return self.dev.get(self.number)
+
+    def weights(self) -> Iterator[tuple[str, torch.Tensor]]:
+        return self.stepper.engine.weights()
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+        return self.stepper.engine.total(tensor)
+
+    def gradient(self, examples: list[Row]) -> torch.Tensor:
+        return self.stepper.gradient(examples)
 
 
 def seed_torch(*numbers: int) -> None:

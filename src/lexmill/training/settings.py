@@ -44,6 +44,8 @@ class Training:
     keep: Literal["last", "best"] = added("last")
     patience: Count = added(0)
     """Stops after so many measurements without a new best, and keeps the best; 0 for never."""
+    snapshot_steps: Count = added(0)
+    """How often to export the model as it stands; 0 for only at the end."""
 
     workers: Positive = placement(1)
     zero: Literal[0, 1, 2, 3] = placement(0)

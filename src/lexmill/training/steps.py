@@ -17,7 +17,7 @@ from lexmill.tasks.base import TrainableTask
 from lexmill.training import stopping
 from lexmill.training.engines import Engine
 from lexmill.training.history import Progress
-from lexmill.training.loop import Job, train
+from lexmill.training.loop import Job, snapshot_folder, train
 from lexmill.training.passes import Stepper
 from lexmill.training.settings import Training
 
@@ -46,6 +46,17 @@ def plan_training(
         task, seed = replace(task, model=Model.trained_by(first)), seed + 1
         settings = replace(settings, freeze=(), freeze_epochs=0)
     return plan.add(name, fit, task, settings, seed, examples, dev)
+
+
+def snapshots(training: Step, settings: Training) -> dict[int, Model]:
+    """A finished training's models by their steps. The one that it kept comes last."""
+    facts, every = training.facts(), settings.snapshot_steps
+    steps = range(every, facts["steps"], every) if every else ()
+    models = {
+        n: Model(f"{training.digest}-{n}", snapshot_folder(training.folder, n)) for n in steps
+    }
+    models.pop(facts["kept_step"], None)
+    return models | {facts["kept_step"]: Model.trained_by(training)}
 
 
 @step(version=1)

@@ -14,7 +14,7 @@ from rapidfuzz.distance import Levenshtein
 from lexmill.curate.words import stem, stop_words, words
 from lexmill.formats.argctrl_files import Code
 from lexmill.formats.arguments import OPPOSITE, PRO
-from lexmill.formats.wordnet import read_synonyms
+from lexmill.formats.synonyms import read_synonyms
 from lexmill.inference.predictor import Predictor
 from lexmill.metrics.overlap import longest_run_share, meteor, rouge_l
 from lexmill.recipes.argctrl.arguer import Arguer

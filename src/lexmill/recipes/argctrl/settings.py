@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from lexmill.inference.decoding import Decoding
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Amount, Count, Positive, Precision, Share, override
+from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
 
 Names = tuple[str, ...]
@@ -93,7 +94,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Compared):
     model: str = "Salesforce/ctrl"
     max_length: Positive = 256
     seed: Count = 0

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import resources
 
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns, Kind
+from lexmill.formats.sets import sample_folder
 from lexmill.inference.settings import Prediction
-from lexmill.inference.steps import predict_rows
+from lexmill.inference.steps import predict_rows, write_card
 from lexmill.inference.trained import Card
 from lexmill.recipes.finetune import data, scores
 from lexmill.recipes.finetune.results import collect_results
@@ -17,8 +17,7 @@ from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.outputs import find_inputs
-from lexmill.runtime.progress import log
-from lexmill.runtime.steps import Facts, Plan, Step, step
+from lexmill.runtime.steps import Facts, Plan, Step
 from lexmill.tasks.base import TrainableTask
 from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.classify import Classify, Regress
@@ -66,9 +65,8 @@ def plan_finetune(settings: Settings, plan: Plan) -> Callable[[], Results]:
 def _sample(settings: Settings) -> list[str]:
     if settings.data.dev or settings.data.test:
         raise UserError("There is no data.train to go with data.dev or data.test.")
-    log.info("No data.train is given, so this runs on a bundled, model-written sample.")
     name = _SAMPLES.get(settings.task, f"{settings.task}.csv")
-    return [str(resources.files(__package__) / "sample" / name)]
+    return [f"{sample_folder(__package__)}/{name}"]
 
 
 def _plan_model(
@@ -138,9 +136,3 @@ def _task(kind: Kind, model: Model, length: int, about: Facts) -> TrainableTask:
             return MaskedLM(model, length)
         case "seq2seq":
             return Seq2Seq(model, length)
-
-
-@step(version=1)
-def write_card(here: Step, card: Card) -> Facts:
-    card.write(here.path("files"))
-    return {}

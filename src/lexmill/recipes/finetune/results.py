@@ -57,7 +57,7 @@ def collect_results(kind: Kind, steps: Mapping[str, Step]) -> Results:
         "No rows are held out, so there are no scores."
     ]
     folders = {"model": {steps["train"].path("model"): "", steps["card"].path("files"): ""}}
-    return Results(metrics, blocks, folders, "\n".join(lines))
+    return Results(metrics, blocks, folders, "\n".join(lines), list(scores))
 
 
 def _scores(kind: Kind, steps: Mapping[str, Step]) -> dict[str, float]:

@@ -9,6 +9,7 @@ from lexmill.formats.columns import Kind
 from lexmill.inference.settings import LEAST_WINDOW
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Share, override
+from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
 
 Names = tuple[str, ...]
@@ -28,7 +29,7 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Compared):
     task: Kind = "classify"
     model: str = ""
     max_length: Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)] = 512

@@ -7,9 +7,10 @@ import msgspec
 
 from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
+from lexmill.formats.sets import sample_folder, set_names, take_share
 from lexmill.linking.candidates import Lookup
 from lexmill.linking.mixing import MODEL_ALONE, Mix
-from lexmill.linking.steps import sample_files, set_names, take_share, write_card
+from lexmill.linking.steps import write_card
 from lexmill.recipes.global_ed import evaluation, titles, vocabulary
 from lexmill.recipes.global_ed.ranker import Card
 from lexmill.recipes.global_ed.results import collect_results
@@ -133,7 +134,8 @@ def _or_sample(data: Data) -> Data:
     if data.kb or data.dev or data.test:
         raise UserError("There is nothing to learn from. Give data.wikipedia, data.train or both.")
     files = {"wikipedia": "wiki.xml", "train": "train.jsonl", "test": "test.jsonl"}
-    return override(data, sample_files(__package__, files))
+    folder = sample_folder(__package__)
+    return override(data, {key: [f"{folder}/{name}"] for key, name in files.items()})
 
 
 def _file(uri: str) -> InputFile | None:

@@ -8,6 +8,7 @@ import msgspec
 from lexmill.retrieval.settings import DEFAULT_ENCODER, Indexing
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Positive, Share, override
+from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
 
 Names = tuple[str, ...]
@@ -61,7 +62,7 @@ class Decoding:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Compared):
     model: str = "google-bert/bert-large-uncased"
     encoder: str = DEFAULT_ENCODER
     """Of the index, and of the descriptions."""

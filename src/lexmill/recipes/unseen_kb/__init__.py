@@ -8,7 +8,7 @@ for the reranker, and `rerank.prior` mixes the index's score in.
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lexmill.recipes.unseen_kb.settings import PRESETS, Settings
+from lexmill.recipes.unseen_kb.settings import ABLATIONS, PRESETS, Settings
 from lexmill.running import Recipe, Results
 from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Plan
@@ -36,4 +36,6 @@ RECIPE = Recipe(
     PRESETS,
     _plan,
     ranker=_ranker,
+    ablations=ABLATIONS,
+    seed_key="rerank_seed",
 )

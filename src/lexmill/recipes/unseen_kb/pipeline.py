@@ -1,6 +1,5 @@
 """The steps of `unseen-kb`: the generator, indexes, rerankers and scores."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,9 +11,9 @@ from lexmill.recipes.unseen_kb import data, evaluation
 from lexmill.recipes.unseen_kb.generator import Generate
 from lexmill.recipes.unseen_kb.ranker import Card
 from lexmill.recipes.unseen_kb.reranking import LearnRerank
-from lexmill.recipes.unseen_kb.results import collect_results, run_name
+from lexmill.recipes.unseen_kb.results import collect_results
 from lexmill.recipes.unseen_kb.sets import Labelled, Sets
-from lexmill.recipes.unseen_kb.settings import OWN, Flattening, Settings
+from lexmill.recipes.unseen_kb.settings import Settings
 from lexmill.retrieval import kb
 from lexmill.retrieval.building import plan_index
 from lexmill.retrieval.encoder import find_encoder
@@ -33,6 +32,7 @@ def plan_unseen_kb(settings: Settings, plan: Plan) -> Callable[[], Results]:
 class _Planner:
     def __init__(self, settings: Settings, plan: Plan) -> None:
         self.settings, self.plan = settings, plan
+        self.name = f"reranker{settings.rerank_seed + 1}"
         self.task = LearnRerank(find_model(settings.model), lengths=settings.rerank)
         self.task.check()
         self.encoder = find_encoder(settings.retrieve.model)
@@ -55,21 +55,16 @@ class _Planner:
         _, held_out = [*stages.values()][-1]
         dev = [self._candidates(f"dev{number}", own) for number, own in enumerate(held_out, 1)]
         tests = {name: self._candidates(name, own) for name, own in self.sets.tests.items()}
-        for (variant, how), run in itertools.product(
-            settings.variants.items(), range(settings.runs)
-        ):
-            name = run_name(variant, run)
-            model, card = self._reranker(name, how, settings.seed + run, rows)
-            weighed = plan.add(f"{name}-dev", evaluation.weigh_index, model, card, dev)
-            for test, listed in tests.items():
-                plan.add(f"{name}-{test}", evaluation.score_set, model, card, weighed, *listed)
-            if name == run_name(OWN, 0):
-                self._save(card, weighed)
+        model, card = self._reranker(rows)
+        weighed = plan.add(f"{self.name}-dev", evaluation.weigh_index, model, card, dev)
+        for test, listed in tests.items():
+            plan.add(f"{self.name}-{test}", evaluation.score_set, model, card, weighed, *listed)
+        self._save(card, weighed)
 
     def collect(self) -> Results:
         first = [*self.sets.tests.values(), *self.sets.train][0]
         steps = {step.name: step for step in self.plan}
-        return collect_results(self.settings, steps, list(self.sets.tests), self.indexes[first.kb])
+        return collect_results(self.name, steps, list(self.sets.tests), self.indexes[first.kb])
 
     def _pairs(self, name: str, sets: Sequence[Labelled]) -> Step:
         columns = [own.documents for own in sets], [own.kb for own in sets]
@@ -97,15 +92,14 @@ class _Planner:
         )
         return Model.trained_by(trained)
 
-    def _reranker(
-        self, name: str, how: Flattening, seed: int, rows: dict[str, tuple[Step, Step]]
-    ) -> tuple[Model, Card]:
+    def _reranker(self, rows: dict[str, tuple[Step, Step]]) -> tuple[Model, Card]:
+        how, seed = self.settings.flatten, self.settings.seed + self.settings.rerank_seed
         commonest = self.attributes.facts()["attributes"]
         attributes = tuple(dict.fromkeys(how.rename.get(own, own) for own in commonest))
         task = replace(self.task, attributes=attributes, flattening=how)
         for stage, own in rows.items():
             training = getattr(self.settings, stage)
-            trained = plan_training(self.plan, f"{name}-{stage}", task, training, seed, *own)
+            trained = plan_training(self.plan, f"{self.name}-{stage}", task, training, seed, *own)
             task = replace(task, model=Model.trained_by(trained))
         return task.model, Card(attributes, how, self.settings.rerank)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
-from lexmill.linking.steps import sample_files, set_names, take_share
+from lexmill.formats.sets import sample_folder, set_names, take_share
 from lexmill.recipes.unseen_kb.data import settle_ids
 from lexmill.recipes.unseen_kb.settings import Data
 from lexmill.retrieval import kb
@@ -80,7 +80,8 @@ class Sets:
 
 def _checked(given: Data) -> Data:
     if not any((given.train, given.kb, given.dev, given.test, given.test_kb, given.tune)):
-        return override(given, sample_files(__package__, _SAMPLE))
+        folder = sample_folder(__package__)
+        return override(given, {key: [f"{folder}/{name}"] for key, name in _SAMPLE.items()})
     if not given.train:
         raise UserError("There is nothing to learn from. Give data.train and data.kb.")
     for side, kbs in (("train", "kb"), ("dev", "kb"), ("test", "test_kb")):

@@ -1,6 +1,6 @@
 """The settings of `unseen-kb`. The defaults are the paper's."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, get_args
 
 import msgspec
@@ -8,10 +8,8 @@ import msgspec
 from lexmill.retrieval.settings import DEFAULT_ENCODER, Indexing
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Positive, Share, override
+from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-OWN = "reranker"
-"""The name of the run's own model, beside those of the ablation."""
 
 Names = tuple[str, ...]
 Style = Literal["joined", "separated", "attributes"]
@@ -73,13 +71,12 @@ class Reranking:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Compared):
     model: str = "google-bert/bert-base-uncased"
     seed: Count = 0
     runs: Positive = 5
-    """Rerankers with seeds from `seed` up. The first is saved."""
-    ablation: Literal["no", "flattenings", "all"] = "no"
-    """Also trains the three plain flattenings, and with `all` each regulariser alone."""
+    rerank_seed: Count = 0
+    """Is added to `seed` for the reranker. `runs` counts it up, so all share the generator."""
     ray: RayUse = "auto"
     data: Data = Data()
     flatten: Flattening = Flattening()
@@ -93,18 +90,14 @@ class Settings:
         epochs=4, batch_size=2, learning_rate=2e-6, schedule="constant", warmup=0, keep="best"
     )
 
-    @property
-    def variants(self) -> dict[str, Flattening]:
-        """The run's own flattening, and those of the ablation that differ from it."""
-        own = self.flatten
-        plain = replace(own, style="attributes", oov=0.0, shuffle=False)
-        others = {}
-        if self.ablation != "no":
-            others = {style: replace(plain, style=style) for style in get_args(Style)}
-        if self.ablation == "all":
-            others |= {"oov": replace(plain, oov=own.oov), "shuffle": replace(plain, shuffle=True)}
-        return {OWN: own} | {name: one for name, one in others.items() if one != own}
 
+_PLAIN = {"flatten.style": "attributes", "flatten.oov": 0.0, "flatten.shuffle": False}
+_FLATTENINGS = {style: _PLAIN | {"flatten.style": style} for style in get_args(Style)}
+_REGULARISERS = {
+    "oov": {"flatten.style": "attributes", "flatten.shuffle": False},
+    "shuffle": _PLAIN | {"flatten.shuffle": True},
+}
+ABLATIONS = {"flattenings": _FLATTENINGS, "all": _FLATTENINGS | _REGULARISERS}
 
 _SMALL = override(
     Settings(),
