@@ -14,6 +14,7 @@ import transformers
 from safetensors.torch import load_file
 from support import LEXMILL, as_words, isolation, started, table_of, wait_for
 from trainings import (
+    PAIRS,
     ROWS,
     SETTINGS,
     TEXTS,
@@ -25,9 +26,12 @@ from trainings import (
     linking_inputs,
     make_job,
     result,
+    stance_inputs,
 )
 
 import lexmill
+from lexmill.recipes.ppa.alignment import Align
+from lexmill.recipes.ppa.settings import Alignment
 from lexmill.runtime import cluster
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import find_model
@@ -37,7 +41,7 @@ from lexmill.tasks.embed import EmbedMatching
 from lexmill.tasks.masked import MaskedLM
 from lexmill.tasks.seq2seq import Seq2Seq
 from lexmill.training import checkpoints
-from lexmill.training.loop import train
+from lexmill.training.loop import snapshot_folder, train
 from lexmill.training.steps import plan_training
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
@@ -62,6 +66,9 @@ CASES = {
     "entities": ("entities", {}, {"zero": 3}),
     "towers": ("towers", {}, {"zero": 3}),
     "reranker": ("reranker", {}, {"zero": 3}),
+    **{f"moco, zero {z}": ("moco", {"snapshot_steps": 7}, {"zero": z}) for z in (0, 2, 3)},
+    "stance": ("stance", {}, {"zero": 3}),
+    **{f"tartan, zero {z}": ("tartan", {}, {"zero": z}) for z in (0, 2)},
 }
 LONG = {"workers": 2, "zero": 1, "epochs": 24, "checkpoint_steps": 10}
 
@@ -100,6 +107,9 @@ def trained(on_ray, tmp_path_factory, make_model, gpt, gpt_with_dropout, steady_
         "one": (gpt, ROWS[:1]),
         "heads": (TwoHeads(find_model(steady_bert), labels=("a", "b")), labelled),
         "masked": (MaskedLM(find_model(steady_bert)), ROWS),
+        "moco": (Align(find_model(steady_bert), how=Alignment(queue=20, momentum=0.8)), PAIRS),
+        "stance": stance_inputs(steady_bert, mlm=0.5, noise=0.1, weighting="random"),
+        "tartan": stance_inputs(steady_bert, weighting="tartan", tartan_rate=1),
         "t5": (Seq2Seq(find_model(t5)), pairs),
         "embed": (EmbedMatching(find_model(steady_bert)), [row | {"label": "0"} for row in pairs]),
     } | linking_inputs(tmp_path_factory.mktemp("linking"), steady_bert)
@@ -141,6 +151,14 @@ def test_two_workers_go_on_as_one_would_and_one_goes_on_from_them(trained, name)
         train(replace(moved, settings=alone.settings))
         assert result(moved)["resumed_at"] == 8
         assert_same_course(moved, alone, rel)
+
+
+def test_zero_3_exports_the_same_snapshots(trained):
+    alone, moved = (
+        load_file(f"{snapshot_folder(job.folder, 7)}/model.safetensors")
+        for job in trained["moco, zero 3"]
+    )
+    torch.testing.assert_close(moved, alone, atol=2e-3, rtol=0)
 
 
 def test_a_killed_worker_and_one_that_is_told_to_go_change_nothing(

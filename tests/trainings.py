@@ -13,6 +13,8 @@ from lexmill.formats.linked import mention
 from lexmill.recipes.global_ed.network import SPECIAL
 from lexmill.recipes.global_ed.settings import Shape
 from lexmill.recipes.global_ed.task import MaskedEntities
+from lexmill.recipes.stance.settings import Objective
+from lexmill.recipes.stance.task import Stance
 from lexmill.recipes.unseen_kb.generator import Generate
 from lexmill.recipes.unseen_kb.reranking import LearnRerank
 from lexmill.runtime import storage, tables
@@ -28,6 +30,7 @@ from lexmill.training.steps import encode
 # 33 rows: each epoch ends on a batch of one, which leaves a second worker with nothing.
 TEXTS = sample_sentences()[:33]
 ROWS = [{"prompt": "a PRO b :", "text": text} for text in TEXTS]
+PAIRS = [{"src": a[:60], "tgt": b[-60:]} for a, b in zip(TEXTS, TEXTS[::-1], strict=True)]
 SETTINGS = Training(
     epochs=2, batch_size=8, learning_rate=3e-3, precision="fp32", checkpoint_steps=4
 )
@@ -109,6 +112,35 @@ def linking_inputs(folder, bert):
         "towers": (Generate(model, negatives=4), pairs),
         "reranker": (LearnRerank(model, attributes=("name", "end")), pairs),
     }
+
+
+def stance_inputs(bert, **changes):
+    """A task with two sets and every side objective, and its rows."""
+    sets = (("against", "in favour"), ("con", "pro", "none"))
+    synonyms = {"against": ["opposed", "both"], "in favour": ["zq", "both"], "pro": ["good"]}
+    labels = (*sets[0], *sets[1], "opposed", "both", "zq", "good")
+    routes, how = ("simcse", "mlm", "parse", "language"), Objective(**changes)
+    task = Stance(
+        find_model(bert),
+        64,
+        labels,
+        "{text} {mask} {pair}",
+        0,
+        sets,
+        (20, 5),
+        synonyms,
+        how,
+        routes,
+        2,
+    )
+    rows = [
+        {"route": "stance" if n < 21 else routes[(n - 21) // 3], "group": n % 2, "text": text}
+        | {"rarity": 1.0 + n % 3, "stake": 1.0}
+        | {"pair": text[:9], "negative": None, "label": sets[n % 2][n // 2 % 2]}
+        | {"words": text.split()[:3], "heads": [2, 0, 2]}
+        for n, text in enumerate(TEXTS)
+    ]
+    return task, rows
 
 
 def changed(job, **changes):

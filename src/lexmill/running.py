@@ -55,14 +55,13 @@ class Recipe:
         return settings.override(settings.override(self.presets[preset], defaults), rest)
 
     def runs(self, changes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-        """Each run's variant and settings. A variant that changes nothing is left out."""
+        """Each run's variant and settings."""
         given = self.settings(changes)
         for name, own in {OWN: {}, **given.asked_variants(self.ablations)}.items():
             chosen = self.settings({k: v for k, v in changes.items() if k not in own} | own)
-            if name == OWN or chosen != given:
-                first = getattr(chosen, self.seed_key)
-                for seed in range(first, first + chosen.runs):
-                    yield name, replace(chosen, **{self.seed_key: seed})
+            first = getattr(chosen, self.seed_key)
+            for seed in range(first, first + chosen.runs):
+                yield name, replace(chosen, **{self.seed_key: seed})
 
 
 def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:

@@ -1,7 +1,7 @@
 """Which of a table's columns hold a task's text, its second text and its label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -40,12 +40,17 @@ class Columns:
 
 @dataclass(frozen=True)
 class Layout:
-    """The `known` names, such as those that a model was trained on, go before the usual ones."""
+    """The `known` names, such as those that a model was trained on, go before the usual ones.
+
+    Of those, the layouts come first whose text and pair a file has both.
+    """
 
     kind: Kind
     labelled: bool
     columns: Columns
     known: Sequence[Columns] = ()
+    where: str = "data."
+    """What the keys of the columns' settings start with, for labelled rows."""
 
     @cached_property
     def given(self) -> list[str]:
@@ -73,7 +78,12 @@ class Layout:
         """Each role's key in a record; empty for a role that it lacks and can do without."""
         present, keys = keys_of(record), list[str]()
         places = {str(number): key for number, key in enumerate(present, 1)}
-        for given, names in zip(self.given, self.names, strict=True):
+
+        def is_partial(own: Columns) -> bool:
+            return any(name and column_key(name) not in present for name in (own.text, own.pair))
+
+        ranked = replace(self, known=sorted(self.known, key=is_partial))
+        for given, names in zip(self.given, ranked.names, strict=True):
             found = [places[given]] if given in places else [n for n in names if n in present]
             keys.append(next((key for key in found if key not in keys), ""))
         is_plain_text = self.kind == "causal_lm" and keys[0] in ("text", "content", "body")
@@ -100,7 +110,7 @@ class Layout:
         return [key for key in rest if key.rpartition("_")[2] not in ("", "id", "idx", "index")]
 
     def remedy(self, role: str) -> str:
-        return f"Set {'data.' * self.labelled}{role}_column to its name, or its number from 1."
+        return f"Set {self.where * self.labelled}{role}_column to its name, or its number from 1."
 
     def _needed(self, keys: list[str]) -> tuple[bool, bool, bool]:
         learns_from_text = self.kind.endswith("_lm") and keys[0] != "prompt"

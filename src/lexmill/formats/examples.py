@@ -36,9 +36,10 @@ def read_labelled(
     files: Sequence[InputFile],
     columns: Columns,
     known: Sequence[Columns] = (),
+    where: str = "data.",
 ) -> Facts:
     """A row without its label or text is an error, since dropping it would change the scores."""
-    return _read(here, Layout(kind, True, columns, known), files)
+    return _read(here, Layout(kind, True, columns, known, where), files)
 
 
 @step(version=1)
@@ -105,7 +106,7 @@ def _from_table(layout: Layout, member: Member) -> Iterator[Outcome]:
         for record in squad.flattened(found) if layout.kind == "qa" else map(unnested, found):
             if not keys:
                 keys, names = layout.keys(record), set(records.keys_of(record))
-                _tell_choice(layout, member, record, keys)
+                tell_choice(layout, member, record, keys)
             elif record.names and not record.fields.keys() <= names:
                 names |= record.fields.keys()
                 for old, new in zip(keys, layout.keys(record), strict=True):
@@ -116,7 +117,7 @@ def _from_table(layout: Layout, member: Member) -> Iterator[Outcome]:
         raise UserError(f"{error}\n{layout.remedy('text')}") from None
 
 
-def _tell_choice(layout: Layout, member: Member, record: Record, keys: list[str]) -> None:
+def tell_choice(layout: Layout, member: Member, record: Record, keys: list[str]) -> None:
     if (
         layout.labelled
         and not member.name.startswith("part-")

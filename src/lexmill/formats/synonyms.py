@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from lexmill.formats.archives import each_member
+from lexmill.formats.archives import Member, each_member
 from lexmill.formats.records import filled_lines
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
@@ -30,11 +30,20 @@ def read_thesaurus(files: Sequence[InputFile]) -> dict[str, list[str]]:
     """WordNet's files, or lines of `word: synonym, synonym`. Tabs and semicolons divide too."""
     is_wordnet = re.compile(r"data\.(noun|verb|adj|adv)(\.\w+)?$").search
     synonyms = defaultdict(set, read_synonyms([file for file in files if is_wordnet(file.name)]))
-    for _, line in each_member(filled_lines, [f for f in files if not is_wordnet(f.name)]):
-        cells = (cell.strip().strip('"').strip().lower() for cell in re.split(r"[:,;|\t]", line))
-        if not line.startswith("#") and (words := list(filter(None, cells))):
-            synonyms[words[0]].update(words[1:])
+    for word, *others in each_member(_entries, [f for f in files if not is_wordnet(f.name)]):
+        synonyms[word].update(others)
     found = {word: sorted(own - {word}) for word, own in synonyms.items() if own - {word}}
     if files and not found:
         raise UserError(f"{files[0]} has no synonyms. Expected lines like `big: large, huge`.")
     return found
+
+
+def _entries(member: Member) -> Iterator[list[str]]:
+    for number, line in filled_lines(member):
+        cells = re.split(r"[:,;|\t]", line.partition("#")[0].lower())
+        words = [word for cell in cells if (word := cell.strip().strip('"').strip())]
+        if any(re.search(r"[][{}=]|^[\d.]+$", word) for word in words):
+            raise UserError(
+                f"{member.place}, line {number}: expected words alone, as in `big: large, huge`."
+            )
+        yield from [words] * bool(words)

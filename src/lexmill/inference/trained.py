@@ -69,6 +69,7 @@ class Card:
     prompt: str = added("")
     """If there is one, it classifies as `Cloze` does, into `labels`."""
     labels: tuple[str, ...] = added(())
+    label_norm: float = added(0.0)
     prefixes: tuple[str, ...] = added(())
     """If there are any, each text starts with one, or has it as its pair."""
     language: str = added("")
@@ -185,7 +186,7 @@ def _kind_of(model: Model) -> Kind:
 
 def _task(model: Model, card: Card, max_length: int) -> Task:
     if card.prompt:
-        return Cloze(model, max_length, card.labels, card.prompt)
+        return Cloze(model, max_length, card.labels, card.prompt, card.label_norm)
     if card.task == "embed":
         return embedding(model, max_length, card.pooling)
     if card.task == "seq2seq":

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import torch
 import transformers
+from torch.nn import functional
 
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
@@ -24,6 +25,8 @@ class Cloze(Classify):
     """`labels` are words. A long text and its pair are cut, the longer first."""
 
     prompt: str = "{text} {mask} {pair}"
+    label_norm: float = 0.0
+    """If above 0, the length that each label's vector is stretched to."""
 
     architectures = "MODEL_FOR_MASKED_LM_MAPPING_NAMES"
 
@@ -32,6 +35,8 @@ class Cloze(Classify):
         slots = [slot for _, slot in _SLOT.findall(self.prompt)]
         if sorted(slots) not in (["mask", "text"], ["mask", "pair", "text"]):
             raise UserError("The prompt needs {text} and {mask}, and takes each slot once.")
+        if unknown := re.search(r"\{\w*\}", _SLOT.sub("", self.prompt)):
+            raise UserError(f"The prompt has no slot {unknown[0]}.")
         if self._room < LEAST_ROOM:
             raise UserError(f"The prompt leaves no room for a text in {self.limit} tokens.")
 
@@ -57,7 +62,8 @@ class Cloze(Classify):
                     ids += own[part]
                 else:
                     ids += part
-            label = self.target(rows[index]["label"]) if rows[index].get("label") else 0
+            word = rows[index].get("label")
+            label = self.labels.index(word) if word in self.labels else 0
             yield {"row": index, "input_ids": ids, "at": at, "filled": filled, "label": label}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
@@ -77,6 +83,8 @@ class Cloze(Classify):
         with torch.no_grad():
             vectors = network.get_input_embeddings()(ids.clamp(min=0)).float()
             means = (vectors * (ids >= 0)[..., None]).sum(1) / (ids >= 0).sum(1, keepdim=True)
+        if self.label_norm:
+            means = self.label_norm * functional.normalize(means)
         if means.shape[1] != states.shape[-1]:
             raise UserError(
                 f"The embeddings of {self.model.location} are narrower than its states."

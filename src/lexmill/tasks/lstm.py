@@ -36,7 +36,8 @@ class _Reader(nn.Module):
 
     def forward(self, input_ids: Tensor, start: Any = None, **_: Any) -> Any:
         """Padding comes last, so it changes no real token's state."""
-        states, end = self.lstm(self.embed(input_ids), start)
+        with torch.autocast(input_ids.device.type, enabled=False):  # a CPU may lack its kernel
+            states, end = self.lstm(self.embed(input_ids), start)
         return SimpleNamespace(last_hidden_state=states, end=end)
 
 

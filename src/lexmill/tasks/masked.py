@@ -10,6 +10,8 @@ import pyarrow as pa
 import torch
 import transformers
 
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
 from lexmill.tasks import vocabulary
 from lexmill.tasks.base import (
@@ -82,3 +84,13 @@ def hide(tokenizer: Any, ids: Array, random: np.random.Generator) -> tuple[Array
     ways = [way < MASKED, way < MASKED + SWAPPED]
     changed = np.select(ways, [tokenizer.mask_token_id, others], ids)
     return np.where(hidden, changed, ids), np.where(hidden, ids, IGNORED)
+
+
+def require_head(model: Model, remedy: str) -> None:
+    """For a loss beside another: through a new head, it would only harm the encoder."""
+    names = model.config().get("architectures")
+    if names and not re.search("MaskedLM|PreTraining|LMHead", names[0]):
+        raise UserError(
+            f"{model.location} was saved without its head for masked words. Name another model, "
+            f"such as FacebookAI/xlm-roberta-base, or set {remedy}."
+        )

@@ -75,7 +75,7 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
         if job.dev and (step % (settings.eval_steps or batches.per_epoch) == 0 or is_last):
             _evaluate(job, stepper, history)
         if settings.snapshot_steps and step % settings.snapshot_steps == 0 and not is_last:
-            _export(job, engine, checkpoints.weights(engine), snapshot_folder(job.folder, step))
+            _snapshot(job, engine, step)
         if not engine.rank:
             if history.curve and history.curve[-1]["step"] == step:
                 tensorboard.write_events(f"{job.folder}/tensorboard", history)
@@ -164,6 +164,8 @@ def _diverged(job: Job, engine: Engine, history: History, loss: float) -> UserEr
 
 def _finish(job: Job, engine: Engine, history: History, facts: dict[str, int]) -> None:
     kept = (history.best_step if job.settings.keeps_best else 0) or history.step
+    if kept != history.step and job.settings.snapshot_steps:
+        _snapshot(job, engine, history.step)
     if kept == history.step:
         _export(job, engine, checkpoints.weights(engine), f"{job.folder}/model")
     elif not engine.rank:
@@ -182,6 +184,10 @@ def _finish(job: Job, engine: Engine, history: History, facts: dict[str, int]) -
             job.result, done | facts | layout | {key: vars(history)[key] for key in shown}
         )
     engine.reduce([0])  # nobody leaves before the model is written
+
+
+def _snapshot(job: Job, engine: Engine, step: int) -> None:
+    _export(job, engine, checkpoints.weights(engine), snapshot_folder(job.folder, step))
 
 
 def _export(job: Job, engine: Engine, weights: checkpoints.Named, uri: str) -> None:

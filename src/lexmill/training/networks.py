@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -28,7 +27,7 @@ def build(task: TrainableTask, settings: Training) -> Network:
     for name, parameter in parameters.items():
         parameter.requires_grad |= any(part in name for part in task.unadapted)
     for part in settings.freeze:
-        for name in names_with(part, parameters, "freeze"):
+        for name in names_with(part, network, "freeze"):
             parameters[name].requires_grad = False
     if not any(parameter.requires_grad for parameter in parameters.values()):
         raise UserError(f"train.freeze={','.join(settings.freeze)} leaves nothing to train.")
@@ -48,11 +47,17 @@ def merge_adapters(network: Network) -> None:
         network.merge_adapters()
 
 
-def names_with(part: str, names: Iterable[str], key: str) -> list[str]:
-    """The names that hold `part` between dots: `layer.1` is in no name of `layer.10`."""
-    known = list(names)
-    if found := [name for name in known if f".{part}." in f".{name}."]:
-        return found
+def names_with(part: str, network: Network, key: str) -> list[str]:
+    """The names that hold `part` between dots: `layer.1` is in no name of `layer.10`.
+
+    A tied weight has one name. Its others count if none of the usual ones fits.
+    """
+    usual = {parameter: name for name, parameter in network.named_parameters()}
+    for once in (True, False):
+        named = network.named_parameters(remove_duplicate=once)
+        if found := [usual[parameter] for name, parameter in named if f".{part}." in f".{name}."]:
+            return found
+    known = usual.values()
     kinds = dict.fromkeys(
         re.sub(r"\.\d+\..*", ".N", name).removesuffix(".weight") for name in known
     )
@@ -68,7 +73,7 @@ def parameter_groups(network: Network, settings: Training) -> list[dict[str, Any
     factors = {
         name: factor
         for part, factor in settings.rates.items()
-        for name in names_with(part, parameters, "rates")
+        for name in names_with(part, network, "rates")
     }
     groups: dict[tuple[float, float], list[torch.Tensor]] = {}
     for name, parameter in parameters.items():

@@ -51,7 +51,7 @@ def plan_training(
 def snapshots(training: Step, settings: Training) -> dict[int, Model]:
     """A finished training's models by their steps. The one that it kept comes last."""
     facts, every = training.facts(), settings.snapshot_steps
-    steps = range(every, facts["steps"], every) if every else ()
+    steps = [*range(every, facts["steps"], every), facts["steps"]] if every else ()
     models = {
         n: Model(f"{training.digest}-{n}", snapshot_folder(training.folder, n)) for n in steps
     }

@@ -18,7 +18,7 @@ from lexmill.tasks.base import IDS, IGNORED, Batch, Losses, Network, Stepped, Tr
 from lexmill.tasks.batching import model_inputs
 from lexmill.tasks.composite import Composite
 from lexmill.tasks.embed import embedding
-from lexmill.tasks.masked import MaskedLM, hide
+from lexmill.tasks.masked import MaskedLM, hide, require_head
 
 
 class Moco(Composite):
@@ -41,12 +41,12 @@ class Moco(Composite):
         self.register_buffer("queue", functional.normalize(torch.randn(how.queue, how.projection)))
         self.register_buffer("owners", torch.full((how.queue, 2), -1))  # hashes of both sentences
         self.fresh: dict[tuple[int, ...], Tensor] = {}  # this worker's keys, by examples' seeds
-
-    def follower(self, name: str) -> Tensor | None:
-        """The momentum encoder's twin of a trained weight. TLM's head has none."""
-        twins = {f"query.{self.query.base_model_prefix}.": "key.", "head.": "key_head."}
-        start = next(filter(name.startswith, twins), None)
-        return self.get_buffer(twins[start] + name.removeprefix(start)) if start else None
+        names = {parameter: name for name, parameter in self.named_parameters()}
+        self.twins = {  # for each weight but those of TLM's head, the buffer that follows it
+            names[parameter]: f"{twin}.{name}"
+            for twin, leader in (("key", query.base_model), ("key_head", self.head))
+            for name, parameter in leader.named_parameters()
+        }
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ class Align(TrainableTask):
 
     schema = pa.schema({"input_ids": IDS, "second_ids": IDS, "size": pa.int32()})
     architectures = MaskedLM.architectures
+
+    def check(self) -> None:
+        super().check()
+        if self.how.words != "none":
+            require_head(self.model, "align.words=none")
 
     def build(self, dtype: torch.dtype) -> Network:
         query = MaskedLM(self.model).build(dtype)
@@ -119,7 +124,8 @@ class Align(TrainableTask):
         if not self.how.moco:
             return
         for name, weight in step.weights():
-            if (twin := network.follower(name)) is not None:
+            if name in network.twins:
+                twin = network.get_buffer(network.twins[name])
                 twin.lerp_(weight.to(twin), 1 - self.how.momentum)
         absent = torch.zeros_like(network.queue[0])
         own = torch.stack([network.fresh.get(tuple(e["seed"]), absent) for e in step.examples])

@@ -68,7 +68,13 @@ def select_pairs(
                         return
 
     large = min(tables.count_rows(*languages), cap * len(languages)) > shards.RAY_ROWS
-    return shards.map_shards(here, _PAIRS, languages, select, large=large)
+    facts = shards.map_shards(here, _PAIRS, languages, select, large=large)
+    if not facts["rows_kept"]:
+        raise UserError(
+            f"Of {facts['rows_read']:,} curated pairs, none has data.min_tokens={lengths[0]} on "
+            f"each side and at most data.max_tokens={lengths[1]} in all."
+        )
+    return facts
 
 
 @step(version=1)
@@ -99,7 +105,7 @@ def _open(files: Sequence[InputFile]) -> tuple[dumps.Reader, list[dumps.Source]]
     reader = documents.reader(files)
     if not set(_PAIRS.names) <= set(reader.schema.names) - {"text"}:
         raise UserError(
-            f"{files[0]} is no parallel text. Give two files that match line by line, a TMX file, "
-            "or a table from `lexmill ingest opus`."
+            f"{files[0]} is no parallel text that Lexmill reads. Give two files that match line "
+            "by line, a TMX file, or a table from `lexmill ingest opus`."
         )
     return reader, [(file,) for file in files]

@@ -1,6 +1,5 @@
 """The steps of `ppa`: curate and select pairs, align, find translations, fine-tune and score."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -84,7 +83,7 @@ def _checked(settings: Settings) -> Data:
 
 def _files(key: str, given: ByLanguage) -> dict[str, tuple[InputFile, ...]]:
     for code, patterns in given.items():
-        if not (re.fullmatch(r"[A-Za-z]{2,3}([-_]\w+)?", code) and patterns):
+        if not (transfer.CODE.fullmatch(code) and patterns):
             raise UserError(
                 f"{key}.{code}: expected a language's code and files, as {key}.de=FILE."
             )
@@ -102,7 +101,13 @@ def _read_labelled(plan: Plan, name: Transfer, given: Labelled) -> Sides:
         for code, files in _files(key, getattr(given, side)).items():
             own = f"{name}-{side}-{code}"
             rows = plan.add(
-                f"read-{own}", examples.read_labelled, _KINDS[name], files, columns, known
+                f"read-{own}",
+                examples.read_labelled,
+                _KINDS[name],
+                files,
+                columns,
+                known,
+                f"data.{name}.",
             )
             found[code] = plan.add(own, transfer.settle_rows, rows, code, f"{key}.{code}")
     return sides
@@ -150,6 +155,7 @@ def _fine_tune(plan: Plan, settings: Settings, name: Transfer, model: Model, sid
     plan.add(f"{name}-card", write_card, card)
     score = transfer.score_nli if name == "nli" else transfer.score_qa
     for code, rows in sides["test"].items():
-        chosen = models.get(code, models[english])
+        alike = (own for own in (code, *models) if two_letter_code(own) == two_letter_code(code))
+        chosen = models[source := next(filter(models.__contains__, alike), english)]
         results = plan.add(f"results-{name}-{code}", predict_rows, chosen, card, Prediction(), rows)
-        plan.add(f"scores-{name}-{code}", score, rows, results, code)
+        plan.add(f"scores-{name}-{code}", score, rows, results, code, source)

@@ -28,6 +28,9 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
     metrics = {f"{name}_{code}": v for name, own in scores.items() for code, v in own.items()}
     headline = [name for name in metrics if "_before_" not in name]
     rows = [[name, *(own.get(code, "") for code in codes)] for name, own in scores.items()]
+    for task in ("nli", "qa"):
+        sources = {code: s.facts()["trained_on"] for code, s in under(f"scores-{task}-").items()}
+        rows += [[f"{task} trained on", *(sources.get(c, "") for c in codes)]] * bool(sources)
     table = Table("Scores by language", ["Score", *codes], rows)
     trainings = {name: one for name, one in under("model-").items() if "curve" in one.facts()}
     folders = {

@@ -1,6 +1,7 @@
 """NLI and QA across languages: their rows, code-switching, and scores."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +29,7 @@ LAYOUTS = (
     Columns("", "hypo"),
     Columns("1", "2", "3"),
 )
+CODE = re.compile(r"[A-Za-z]{2,3}([-_]\w+)?")
 _SWITCHED = pa.schema({"text": pa.string(), "parts": pa.list_(pa.struct(SCHEMA))})
 
 
@@ -82,26 +84,31 @@ class Switched(TrainableTask):
 
 
 @step(version=1)
-def score_nli(here: Step, rows: Step, results: Step, language: str) -> Facts:
+def score_nli(here: Step, rows: Step, results: Step, language: str, source: str) -> Facts:
     both = zip(tables.read_rows(rows), tables.read_rows(results), strict=True)
-    return {"scores": {"accuracy": fmean(row["label"] == found["label"] for row, found in both)}}
+    accuracy = fmean(row["label"] == found["label"] for row, found in both)
+    return {"scores": {"accuracy": accuracy}, "trained_on": source}
 
 
 @step(version=1)
-def score_qa(here: Step, rows: Step, results: Step, language: str) -> Facts:
+def score_qa(here: Step, rows: Step, results: Step, language: str, source: str) -> Facts:
     """Also writes the answers by their questions' ids, as SQuAD's and MLQA's scorers take them."""
     answers = [(row["id"], row["answer"] or "") for row in tables.read_rows(results)]
     storage.write_json(here.path(f"files/qa-{language}.json"), dict(answers))
     both = zip(answers, tables.read_rows(rows), strict=True)
     code = two_letter_code(language)
     exact, f1 = zip(*(answer_scores(a, row["answers"], code) for (_, a), row in both), strict=True)
-    return {"scores": {"f1": fmean(f1), "exact_match": fmean(exact)}}
+    return {"scores": {"f1": fmean(f1), "exact_match": fmean(exact)}, "trained_on": source}
 
 
 def _settled(language: str, key: str, rows: Iterator[Row]) -> Iterator[Outcome]:
     for row in rows:
         label = (row["label"] or "").lower().replace("contradictory", "contradiction")
-        if two_letter_code(row["language"] or language) != two_letter_code(language):
+        if not CODE.fullmatch(own := row["language"] or language):
+            raise UserError(
+                f"{key}, row {row['id']}: {own[:30]!r} is no code of a language, as de."
+            )
+        if two_letter_code(own) != two_letter_code(language):
             yield Rejected("another language", row["text"])
         elif row["answers"] is not None:
             yield row
@@ -114,7 +121,7 @@ def _settled(language: str, key: str, rows: Iterator[Row]) -> Iterator[Outcome]:
         else:
             raise UserError(
                 f"{key}, row {row['id']}: the label {row['label'][:60]!r} is none of "
-                f"{', '.join(LABELS)}. If that is the wrong column, set data.nli.label_column."
+                f"{', '.join(LABELS)}. Spell the labels out, or set data.nli.label_column."
             )
 
 

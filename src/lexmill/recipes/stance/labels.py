@@ -41,3 +41,13 @@ _SPELLINGS = {
     UNRELATED: "unrelated to, unrelated",
 }
 MEANINGS = {word: shared for shared, words in _SPELLINGS.items() for word in words.split(", ")}
+
+
+def spelt(label: str) -> str:
+    return " ".join(label.lower().replace("_", " ").split())
+
+
+def known_set(name: str) -> str:
+    """The public set whose labels a set has, if any: `nlpcc` for `trans_nlpcc`."""
+    parts = name.replace("x_stance", "xstance").split("_")
+    return next((part for part in parts if part in ENGLISH | FOREIGN), "")

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -14,6 +15,7 @@ from lexmill.formats.conll import read_conll
 from lexmill.formats.synonyms import read_thesaurus
 from lexmill.runtime import shards, tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
@@ -21,11 +23,14 @@ from lexmill.runtime.tables import Row
 STANCE = "stance"
 _SCHEMA = pa.schema(
     dict.fromkeys(["route", "text", "pair", "negative", "label"], pa.string())
+    | dict.fromkeys(["rarity", "stake"], pa.float32())
     | {"group": pa.int32(), "words": pa.list_(pa.string()), "heads": pa.list_(pa.int32())}
 )
 _TEXT = ("text", "sent0", "sentence1", "anchor", "src", "sentence")
-_PAIR = ("pair", "sent1", "sentence2", "positive", "tgt")
-_NEGATIVE = ("negative", "hard_neg")
+_OTHERS = {
+    "pair": ("pair", "sent1", "sentence2", "positive", "paraphrase", "tgt"),
+    "negative": ("negative", "hard_neg"),
+}
 
 
 @step(version=1)
@@ -37,8 +42,12 @@ def join_sets(
     copies: int,
     seed: int,
 ) -> Facts:
-    """A row's `group` is the number of its set. With `neighbours`, it gives way to its copies."""
-    thesaurus = read_thesaurus(neighbours)
+    """A row's `group` is the number of its set. With `neighbours`, it gives way to its copies.
+
+    Weighted by `rarity`, the labels of a set count alike. By `stake`, so do the sets.
+    """
+    thesaurus, total = read_thesaurus(neighbours), tables.count_rows(*(t for _, t in sets))
+    counts = {n: Counter(row["label"] for row in tables.read_rows(t, ["label"])) for n, t in sets}
 
     def rows(source: tuple[int | None, str]) -> Iterator[Row]:
         group, uri = source
@@ -46,6 +55,8 @@ def join_sets(
             if group is None:
                 yield row
                 continue
+            share = 1 / (len(counts[group]) * counts[group][row["label"]])
+            row |= {"rarity": share * counts[group].total(), "stake": share * total / len(sets)}
             random = np.random.default_rng([seed, shards.stable_hash(row["text"])])
             for _ in range(copies if thesaurus else 1):
                 text = swap_words(row["text"], thesaurus, random) if thesaurus else row["text"]
@@ -90,9 +101,20 @@ def _side_rows(route: str, member: Member) -> Iterator[Row]:
                 "words": one.tokens,
                 "heads": [*map(int, one.tags)],
             }
-    elif records.holds_records(member):
-        for record in records.sound_records(member, _TEXT):
-            others = {"pair": record.get(*_PAIR), "negative": record.get(*_NEGATIVE)}
-            yield {"text": record.text(*_TEXT)} | {k: v and str(v) for k, v in others.items()}
+    elif member.suffix == "conllu":
+        raise UserError(f"{member.place} is a treebank. Give it as side.treebanks.")
+    elif records.holds_records(member) or _has_header(member):
+        for number, record in enumerate(records.sound_records(member, _TEXT)):
+            row = {key: str(record.get(*own) or "").strip() or None for key, own in _OTHERS.items()}
+            if route == "simcse" and not number and not row["pair"] and len(record.fields) > 1:
+                log.info("  %s has no column `pair`, so each text is its own", member.name)
+            yield row | {"text": record.text(*_TEXT)}
     else:
-        yield from ({"text": line} for _, line in records.filled_lines(member))
+        for _, line in records.filled_lines(member):
+            cells = line.strip().split("\t") if route == "simcse" else [line]
+            yield dict(zip(("text", *_OTHERS), map(str.strip, cells), strict=False))
+
+
+def _has_header(member: Member) -> bool:
+    names = re.split(r"[\t,;|]", re.split(r"[\r\n]", member.start)[0])
+    return any(records.column_key(name) in _TEXT for name in names[:2] if " " not in name)

@@ -37,6 +37,8 @@ class Data:
 class Objective:
     negatives: Count = 2
     """How many synonyms of the wrong labels are further zeros."""
+    balance: bool = False
+    """Whether each label of a set weighs as much as any other, however rare it is."""
     mlm: Share = 0.0
     """The share of the MLM loss. The original's runs with it have 0.5."""
     mlm_rate: Share = 0.15
@@ -70,6 +72,8 @@ class Settings(Compared):
     prompt: str = "The stance of the following {text} is {mask} the {topic}"
     topic: bool = True
     labels: Literal["own", "shared"] = "own"
+    label_norm: Amount = 0.0
+    """The length of the labels' vectors; 0 for their own, which in XLM-R is about 5."""
     synonyms: Names = ()
     """Of label words. By default, a bundled list."""
     neighbours: Names = ()
@@ -105,12 +109,15 @@ ABLATIONS: dict[str, Variants] = {
     "topic": {"no_topic": {"topic": False}},
 }
 
-# With a few training sets, a test set's own words may never have been trained.
+# With a few training sets, a test set's own words may never have been trained. MiniLM's embeddings
+# are so short that its scores could not pass 2, and the loss would stay near chance.
 _SMALL = override(
     Settings(),
     {
         "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         "labels": "shared",
+        "label_norm": 5,
+        "loss.balance": True,
         "train": {"epochs": 1, "batch_size": 32, "learning_rate": 1e-4, "warmup": 0.1},
         "train.freeze": "word_embeddings",
     },

@@ -18,7 +18,7 @@ from lexmill.tasks.masked import MaskedLM
 from lexmill.tasks.tag import Tag
 
 RIVALS = 16
-"""SimCSE compares so many examples with each other."""
+"""SimCSE compares so many rows with each other."""
 
 
 class SideObjective(Protocol):
@@ -38,24 +38,34 @@ class SimCSE(SideObjective):
     """Gao et al. 2021. A text without a pair is its own, under other dropout."""
 
     def encode(self, task: Task, rows: Sequence[Row]) -> Iterator[Row]:
-        for index, row in enumerate(rows):
-            texts = filter(None, (row["text"], row["pair"] or row["text"], row["negative"]))
-            views = _starts(task, list(texts))
-            yield {"row": index, "views": views, "size": sum(map(len, views))}
+        """An example is a run of rows, and its `others` start with their pairs."""
+        for first in range(0, len(rows), RIVALS):
+            own = rows[first : first + RIVALS]
+            texts = _starts(task, [row["text"] for row in own])
+            others = _starts(task, [row["pair"] or row["text"] for row in own])
+            others += _starts(task, [row["negative"] for row in own if row["negative"]])
+            size = sum(map(len, texts + others))
+            yield {"row": first, "texts": texts, "others": others, "size": size}
 
     def collate(self, task: Task, network: Network, examples: Sequence[Row]) -> Batch:
-        own = [example["views"] for example in examples]
-        others = [views[1] for views in own] + [ids for views in own for ids in views[2:]]
-        texts = [{"input_ids": ids} for ids in (*(views[0] for views in own), *others)]
-        repeats = [
-            [n != at and ids in v[:2] for n, ids in enumerate(others)] for at, v in enumerate(own)
+        """The targets are 2 for a text's pair and 1 for a rival. An equal text is no rival."""
+        blocks = []
+        for texts, others in ((one["texts"], one["others"]) for one in examples):
+            rivals = [
+                [ids not in own for ids in others] for own in zip(texts, others, strict=False)
+            ]
+            blocks.append(torch.tensor(rivals) + 2 * torch.eye(len(texts), len(others)))
+        every = [
+            {"input_ids": ids} for key in ("texts", "others") for e in examples for ids in e[key]
         ]
-        return Batch(model_inputs(network, texts), torch.tensor(repeats), {"simcse": len(own)})
+        roles = torch.block_diag(*blocks)
+        return Batch(model_inputs(network, every), roles, {"simcse": len(roles)})
 
     def loss(self, task: Task, network: Network, batch: Batch) -> Tensor:
-        vectors, count = functional.normalize(_means(task, network, batch)), len(batch.targets)
-        logits = SHARPNESS * vectors[:count] @ vectors[count:].T
-        return -logits.masked_fill(batch.targets, float("-inf")).log_softmax(1).diagonal().sum()
+        vectors, roles = functional.normalize(_means(task, network, batch)), batch.targets
+        logits = SHARPNESS * vectors[: len(roles)] @ vectors[len(roles) :].T
+        logits = logits.float().masked_fill(roles == 0, float("-inf"))
+        return functional.cross_entropy(logits, roles.argmax(1), reduction="sum")
 
 
 class Mlm(SideObjective):

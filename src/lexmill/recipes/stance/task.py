@@ -1,5 +1,6 @@
 """The stance loss: binary cross-entropy on label words, with MLM, noise and the sets' weights."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,13 +13,13 @@ from torch.nn import functional
 from lexmill.recipes.stance.network import StanceNetwork, first_weights
 from lexmill.recipes.stance.rows import STANCE
 from lexmill.recipes.stance.settings import Objective
-from lexmill.recipes.stance.side import OBJECTIVES, RIVALS
+from lexmill.recipes.stance.side import OBJECTIVES
 from lexmill.runtime.tables import Row
 from lexmill.tasks import vocabulary
 from lexmill.tasks.base import IDS, IGNORED, MISTAKES, Array, Batch, Losses, Network, Stepped
 from lexmill.tasks.batching import model_inputs
 from lexmill.tasks.cloze import Cloze
-from lexmill.tasks.masked import MaskedLM
+from lexmill.tasks.masked import MaskedLM, require_head
 
 RANDOM_DEVIATION = 0.1
 _UNSCORED, _SYNONYM, _WRONG, _RIGHT = range(4)
@@ -41,26 +42,29 @@ class Stance(Cloze):
 
     schema = pa.schema(
         {"route": pa.string(), "input_ids": IDS, "filled": IDS, "targets": IDS}
-        | {"views": pa.list_(IDS)}
+        | dict.fromkeys(["texts", "others"], pa.list_(IDS))
+        | dict.fromkeys(["rarity", "stake"], pa.float32())
         | dict.fromkeys(["at", "label", "group", "size"], pa.int32())
     )
     unadapted = ("heads.",)
 
-    @property
-    def together(self) -> int:
-        return RIVALS if "simcse" in self.routes else 1
+    def check(self) -> None:
+        super().check()
+        if self._guesses_words:
+            require_head(self.model, "loss.mlm=0 and no side.mlm")
 
     def build(self, dtype: torch.dtype) -> Network:
-        has_head = self.how.mlm or "mlm" in self.routes
-        encoder = MaskedLM(self.model).build(dtype) if has_head else super().build(dtype)
+        encoder = MaskedLM(self.model).build(dtype) if self._guesses_words else super().build(dtype)
         weights = first_weights(self.sizes, self.how)
         return StanceNetwork(encoder, weights, self.routes, self.languages)
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
-        """The rows are of one route."""
-        route = rows[0]["route"]
-        examples = super().encode(rows) if route == STANCE else OBJECTIVES[route].encode(self, rows)
-        return (one | {"route": route, "group": rows[one["row"]]["group"]} for one in examples)
+        for route, run in itertools.groupby(enumerate(rows), lambda one: one[1]["route"]):
+            places, own = zip(*run, strict=True)
+            found = super().encode(own) if route == STANCE else OBJECTIVES[route].encode(self, own)
+            for one in found:
+                kept = {key: own[one["row"]][key] for key in ("route", "group", "rarity", "stake")}
+                yield one | kept | {"row": places[one["row"]]}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         if (route := examples[0]["route"]) != STANCE:
@@ -75,16 +79,12 @@ class Stance(Cloze):
             roles.append(self._roles(example, random, how.negatives * network.training))
             noise.append(random.uniform(-1, 1, shape) * how.noise * network.training)
         words = vocabulary.token_batch(model_inputs(network, shown), hidden)
-        groups = [example["group"] for example in examples]
-        inputs = {
-            "words": words,
-            "at": torch.tensor([example["at"] for example in examples]),
-            "groups": torch.tensor(groups),
-            "noise": torch.tensor(np.array(noise), dtype=torch.float32),
-        }
-        counts = {f"set {n}": groups.count(n) for n in range(len(self.sets))}
+        columns = {key: [e[key] for e in examples] for key in ("at", "group", "rarity", "stake")}
+        inputs = {key: torch.tensor(values) for key, values in columns.items()}
+        drawn = {"words": words, "noise": torch.tensor(np.array(noise), dtype=torch.float32)}
+        counts = {f"set {n}": columns["group"].count(n) for n in range(len(self.sets))}
         counts |= {MISTAKES: len(examples), "words": words.counts["loss"]}
-        return Batch(inputs, torch.tensor(np.array(roles)), counts)
+        return Batch(inputs | drawn, torch.tensor(np.array(roles)), counts)
 
     def loss(self, network: Network, batch: Batch) -> Losses:
         """Each set is a term of its own: a mean over its examples, and a sum over its labels."""
@@ -101,11 +101,12 @@ class Stance(Cloze):
         scores = self.scores(network.encoder, noisy)  # (examples, draws, words)
         each = functional.softplus(torch.where(roles[:, None] == _RIGHT, -scores, scores))
         sums = (each.mean(1) * (roles != _UNSCORED)).sum(1)
-        by_set = sums.new_zeros(len(self.sets)).index_add(0, batch.inputs["groups"], sums)
+        sums = sums * batch.inputs["rarity"] if self.how.balance else sums
+        by_set = sums.new_zeros(len(self.sets)).index_add(0, batch.inputs["group"], sums)
         if network.training:
             by_set = by_set[: len(self.sizes)] * network.set_weights * (1 - self.how.mlm)
         best = scores[:, 0].masked_fill(roles < _WRONG, float("-inf")).argmax(1, keepdim=True)
-        losses[MISTAKES] = (roles.gather(1, best) != _RIGHT).sum().float()
+        losses[MISTAKES] = ((roles.gather(1, best)[:, 0] != _RIGHT) * batch.inputs["stake"]).sum()
         return losses | {f"set {n}": loss for n, loss in enumerate(by_set)}
 
     def after_step(self, network: Network, step: Stepped) -> None:
@@ -121,6 +122,10 @@ class Stance(Cloze):
                     cosine = functional.cosine_similarity(step.gradient(own), wanted, dim=0)
                     logits[group] += self.how.tartan_rate * cosine.nan_to_num()
             weights.copy_(logits.softmax(0))
+
+    @property
+    def _guesses_words(self) -> bool:
+        return self.how.mlm > 0 or "mlm" in self.routes
 
     def _hide(self, example: Row, random: np.random.Generator, hides: bool) -> tuple[Array, Array]:
         """Masks from one token to `mlm_rate` of the text's and the topic's, none of the prompt."""

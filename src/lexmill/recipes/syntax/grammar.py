@@ -44,7 +44,7 @@ class Grammar:
         self._pick = self._random.choice
 
     def rows(self, split: Split, *, transforms: bool = True) -> Iterator[Row]:
-        """Without end. A sentence's hash gives it to one of `train`, `dev` and `test`.
+        """Without end. A sentence's hash gives it to `train`, to `dev`, or to the other splits.
 
         `gen_o` has transformations alone, with the telling modifier on the object.
         """
@@ -57,11 +57,7 @@ class Grammar:
             sentence = draw(subject, telling if split == "gen_o" else self._pick(modifiers))
             source, is_gen = " ".join([*sentence.declarative, "."]), split.startswith("gen")
             owner = {0: "dev", 1: "test"}.get(stable_hash(source) % 10, "train")
-            if split == "gen_o":
-                is_wanted = not is_question or "," in source or not self._is_german
-            else:
-                is_wanted = sentence.is_telling if is_gen else owner == split
-            if is_wanted:
+            if owner == ("test" if is_gen else split) and (sentence.is_telling or split != "gen"):
                 changes = is_gen or (
                     transforms and subject != telling and self._random.random() < 0.5
                 )

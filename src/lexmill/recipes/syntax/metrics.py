@@ -1,6 +1,7 @@
 """The paper's 19 measures of a prediction. Each holds for a line or does not."""
 
 import re
+import unicodedata
 
 from lexmill.recipes.syntax import lexicon
 
@@ -8,8 +9,10 @@ Words = list[str]
 
 AUXILIARIES = {"have", "haven't", "has", "hasn't", "hat", "haben", "ist", "sind", "kann", "können"}
 PASSIVES = {"was", "were", "wurde", "wurden"}
-# The paper's files also have "Papageie", and "einer" or "meiner" may be predicted.
-_DETERMINERS = [{*own, own[2][:-1] + "r"} for own in lexicon.GERMAN_DETERMINERS]
+# The paper's files also have "Papageie", and a model may give a determiner another gender.
+_DETERMINERS = [
+    {*own, own[2][:-1], own[2][:-1] + "r"} - {"de"} for own in lexicon.GERMAN_DETERMINERS
+]
 _NOUNS = [{w.lower() for w in (*own, f"{own.singular}e")} for own in lexicon.GERMAN_NOUNS]
 DETERMINERS = set(lexicon.ENGLISH_DETERMINERS).union(*_DETERMINERS)
 _PARTICIPLES = {
@@ -21,7 +24,7 @@ _PARTICIPLES = {
 
 def judge(source: str, gold: str, predicted: str) -> dict[str, bool]:
     """Letter case never counts."""
-    three = [re.sub(r"([?.,])", r" \1", text.lower()).split() for text in (source, gold, predicted)]
+    three = [_words(text) for text in (source, gold, predicted)]
     _, wanted, found = three
     return {
         "exact_match": found == wanted,
@@ -31,6 +34,11 @@ def judge(source: str, gold: str, predicted: str) -> dict[str, bool]:
         "passive_aux_present": not PASSIVES.isdisjoint(found),
         **_passive(*([word for word in words if word != ","] for words in three)),
     }
+
+
+def _words(text: str) -> Words:
+    plain = unicodedata.normalize("NFC", text.lower()).replace("’", "'")
+    return re.sub(r"([?.,])", r" \1", plain).split()
 
 
 def _question(source: Words, gold: Words, predicted: Words) -> dict[str, bool]:

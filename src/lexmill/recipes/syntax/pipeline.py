@@ -20,6 +20,8 @@ from lexmill.runtime.steps import Plan, Step
 from lexmill.tasks.seq2seq import Seq2Seq
 from lexmill.training.steps import plan_training, snapshots
 
+_LAYOUTS = (Columns("src", "prefix"), Columns("source", "task"))
+
 
 def plan_scoring(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data = settings.data
@@ -34,14 +36,18 @@ def plan_syntax(settings: Settings, plan: Plan) -> Callable[[], Results]:
     sets = _drawn(settings, plan) if settings.data == Data() else _read(settings, plan)
     sources = [sets.pop(name) for name in ("train", "declaratives") if name in sets]
     rows, dev = plan.add("rows", sentences.join, sources), sets.pop("dev", None)
+    for name, table in sets.items() if settings.data.train else ():
+        plan.add(f"compare-{name}", sentences.compare, rows, table, name)
     language = "de" if settings.language == "de" else "en"
     task = Seq2Seq(_model(settings, plan, rows), settings.max_length, language)
     training = plan_training(plan, "train", task, settings.train, settings.seed, rows, dev)
     scored: dict[int, Step] = {}
 
     def plan_predictions() -> None:
-        prefixes, layout = tuple(rows.facts()["prefixes"]), Columns("src", "prefix")
-        card = Card("seq2seq", task.max_length, layout, prefixes=prefixes, language=language)
+        prefixes = tuple(rows.facts()["prefixes"])
+        card = Card(
+            "seq2seq", task.max_length, layouts=_LAYOUTS, prefixes=prefixes, language=language
+        )
         plan.add("card", write_card, card)
         for number, model in (models := snapshots(training, settings.train)).items():
             is_last = number == list(models)[-1]

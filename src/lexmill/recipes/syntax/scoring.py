@@ -2,9 +2,10 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lexmill.formats import records
+from lexmill.formats.archives import Member, each_member
 from lexmill.inference.decoding import Decoding
 from lexmill.inference.generator import Generator, Request
 from lexmill.recipes.syntax.metrics import judge
@@ -40,13 +41,29 @@ def predict_sets(here: Step, task: Seq2Seq, sets: Mapping[str, Step], limit: int
 def score_file(here: Step, table: Step, file: InputFile) -> Facts:
     """An empty line is an empty prediction."""
     rows = list(tables.read_rows(table))
-    with reading.open_text(file) as text:
-        lines = [line.strip() for line in records.bounded_lines(text, str(file))]
+    lines = list(each_member(_predictions, [file]))
     if len(lines) < len(rows) or any(lines[len(rows) :]):
         raise UserError(
             f"{file} has {len(lines):,} lines, and data.test has {len(rows):,}. Each needs its own."
         )
     return {"sets": {"test": _score(here, "test", rows, lines[: len(rows)])}}
+
+
+def _predictions(member: Member) -> Iterator[str]:
+    """Lines, or the column `output` of what `lexmill predict` wrote."""
+    if records.holds_records(member):
+        for record in records.sound_records(member, ["output"]):
+            if "output" not in records.keys_of(record):
+                raise record.error("there is no column `output`.")
+            yield str(record.get("output") or "")
+        return
+    with reading.as_text(member.stream, member.place) as text:
+        for number, line in enumerate(records.bounded_lines(text, member.place), 1):
+            if "\t" in line.strip():
+                raise UserError(
+                    f"{member.place}, line {number}: expected one sentence, and no tab."
+                )
+            yield line.strip()
 
 
 def _score(here: Step, name: str, rows: Sequence[Row], predictions: Sequence[str]) -> Facts:

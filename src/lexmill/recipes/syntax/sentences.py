@@ -23,6 +23,8 @@ SCHEMA = pa.schema(dict.fromkeys(["prefix", "source", "text", "label", "language
 """The model reads `text`: the prefix and the source."""
 MAX_PREFIXES = 100
 _SOURCE, _TARGET = ("src", "source", "text"), ("tgt", "target", "label")
+_LINE = re.compile(r'"?(?P<source>[^\t\r\n]*[.?!]) +(?P<task>\w+)"? *\t *"?(?P<target>[^\t"]+)"?')
+_FORM = "a sentence, its full stop, its task, a tab and the target"
 
 
 @step(version=1)
@@ -55,10 +57,20 @@ def read(here: Step, files: Sequence[InputFile], language: str, declaratives: bo
 @step(version=1)
 def join(here: Step, sources: Sequence[Step]) -> Facts:
     facts = shards.map_shards(here, SCHEMA, tables.shard_uris(*sources), tables.shard_rows)
-    prefixes = {row["prefix"] for table in sources for row in tables.read_rows(table, ["prefix"])}
-    if len(prefixes) > MAX_PREFIXES:
+    if len(prefixes := _prefixes(*sources)) > MAX_PREFIXES:
         raise UserError(f"data.train has over {MAX_PREFIXES} prefixes. Each line needs its task's.")
     return facts | {"prefixes": sorted(prefixes)}
+
+
+@step(version=1)
+def compare(here: Step, train: Step, other: Step, name: str) -> Facts:
+    if unseen := sorted(_prefixes(other) - set(train.facts()["prefixes"])):
+        raise UserError(f"The set {name} has the prefix {unseen[0]!r}, which no training line has.")
+    return {}
+
+
+def _prefixes(*sources: Step) -> set[str]:
+    return {row["prefix"] for table in sources for row in tables.read_rows(table, ["prefix"])}
 
 
 def _with_text(row: Row) -> Row:
@@ -67,9 +79,13 @@ def _with_text(row: Row) -> Row:
 
 def _rows(language: str, declaratives: bool, member: Member) -> Iterator[Outcome]:
     for place, prefix, source, target, own in _lines(member):
-        if not re.fullmatch(r"\w+", prefix := prefix.rstrip(": ").lower()) or not source:
-            raise UserError(f"{place}: expected a sentence and its task, such as decl or quest.")
-        row = {"prefix": f"{prefix}:", "source": source, "label": target}
+        if not re.fullmatch(r"\w+", prefix := prefix.rstrip(": ").lower()):
+            raise UserError(f"{place}: the prefix must be one word, such as decl or quest.")
+        row = {
+            "prefix": f"{prefix}:",
+            "source": source.removeprefix(f"{prefix}: "),
+            "label": target,
+        }
         if declaratives and row["prefix"] != DECLARATIVE:
             yield Rejected("no declarative", source)
         else:
@@ -78,19 +94,17 @@ def _rows(language: str, declaratives: bool, member: Member) -> Iterator[Outcome
 
 def _lines(member: Member) -> Iterator[tuple[str, str, str, str, str]]:
     """Each one's place, prefix, source, target and language."""
-    first = member.start.partition("\n")[0]
-    if records.holds_records(member) and not re.match(r"[^\t]*[.?!] +\w+\t[^\t]*$", first):
+    if _LINE.match(member.start):
+        for number, line in records.filled_lines(member):
+            place = f"{member.place}, line {number}"
+            if not (match := _LINE.fullmatch(line.strip())):
+                raise UserError(f"{place}: expected {_FORM}.")
+            yield place, match["task"], match["source"], match["target"], ""
+        return
+    try:
         for record in map(unnested, records.sound_records(member, _SOURCE + _TARGET)):
             texts = record.text("prefix", "task"), record.text(*_SOURCE), record.text(*_TARGET)
-            yield (
-                f"{record.file}, line {record.line}",
-                *texts,
-                str(record.get("lang", "language") or ""),
-            )
-        return
-    for number, line in records.filled_lines(member):
-        place, cells = f"{member.place}, line {number}", line.strip().split("\t")
-        if len(cells) != 2:
-            raise UserError(f"{place}: expected a sentence and its task, a tab, and the target.")
-        source, _, task = cells[0].strip().rpartition(" ")
-        yield place, task, source.strip(), cells[1].strip(), ""
+            language = str(record.get("lang", "language") or "")
+            yield f"{record.file}, line {record.line}", *texts, language
+    except records.NoHeaderError as error:
+        raise UserError(f"{error}\nWithout a header, each line is {_FORM}.") from None

@@ -78,11 +78,11 @@ _SMALL = override(
     Settings(),
     {
         "model": "google-t5/t5-small",
-        "curve_rows": 300,
+        "curve_rows": 200,
         "grammar": {"train": 20_000, "dev": 200, "test": 1000, "gen": 1000},
         "train": {"batch_size": 32, "learning_rate": 1e-3, "warmup": 0.06},
-        "train.max_steps": 120,
-        "train.snapshot_steps": 20,
+        "train.max_steps": 60,
+        "train.snapshot_steps": 10,
     },
 )
 _FEW = {"grammar": dict.fromkeys(["train", "dev", "test", "gen"], 16)}
