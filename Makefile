@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install
+.PHONY: demo test test-ray test-rest install
 
 demo: install
 	$(BIN)/lexmill run argctrl ray=always --out runs/demo
@@ -11,7 +11,14 @@ test: install
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --keep-going test-ray test-rest
+
+# The tests on Ray wait much of the time, so the others take the cores that they leave idle.
+test-ray: install
+	$(BIN)/pytest -q -m ray
+
+test-rest: install
+	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest -q -m 'not ray' -p no:cacheprovider
 
 install: .venv/installed
 

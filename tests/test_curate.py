@@ -59,6 +59,7 @@ def test_defaults_filter_mask_and_deduplicate_and_spare_other_languages(tmp_path
     assert again["rejected"] == {"language: en": 2, "language: zh": 1}
 
 
+@pytest.mark.ray
 def test_the_first_of_each_kind_survives_with_or_without_ray(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 100_000)
     monkeypatch.setattr(duplicates, "BUCKET_KEYS", 2000)

@@ -169,6 +169,7 @@ def test_very_many_files_are_a_shard_each(tmp_path, small_blocks, monkeypatch):
     assert ids(tmp_path / "out") == kept(range(1200))
 
 
+@pytest.mark.ray
 def test_one_file_on_ray_killed_and_resumed_without_it_has_each_row_once(tmp_path):
     count, out = 1_200_000, tmp_path / "out"
     file = write(tmp_path / "RC", comments(range(count)))

@@ -22,6 +22,8 @@ from support import (
     wait_for,
 )
 
+pytestmark = pytest.mark.ray
+
 BIN = Path(sys.executable).parent
 
 

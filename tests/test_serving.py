@@ -189,6 +189,7 @@ def test_mistakes_show_before_ray_starts(wiki_index, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("replicas", "actors"), [(1, 0), (2, 2)])
+@pytest.mark.ray
 def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
     watched, wiki_index, linker, tmp_path, replicas, actors
 ):

@@ -53,26 +53,46 @@ def test_the_longer_part_is_cut_first_and_the_mask_stays(bert, text, topic):
     assert [words[at] for at in one["filled"]] == [*"a" * text, *"b" * topic]
 
 
+def test_the_last_layer_skips_all_but_the_mask_and_the_scores_stay(steady_bert):
+    task = Cloze(find_model(steady_bert), 64, ("for", "not so"), PROMPT, label_norm=5)
+    network = task.build(torch.float32)
+    encoded = list(task.encode([{"text": "a " * n, "pair": "b"} for n in (1, 9, 4)]))
+    batch, widths = task.collate(network, encoded), []
+    last = network.encoder.layer[-1].output.dense
+    with last.register_forward_pre_hook(lambda _, args: widths.append(args[0].shape[1])):
+        ours = task.predict(network, batch)
+    assert widths == [3]
+    table = network.get_input_embeddings().weight
+    words = [table[task.tokenizer.encode(w, add_special_tokens=False)].mean(0) for w in task.labels]
+    states = [network(torch.tensor([e["input_ids"]]))[0][0, e["at"]] for e in encoded]
+    theirs = torch.stack(states) @ (5 * functional.normalize(torch.stack(words))).T
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
 def test_a_mask_or_a_slot_in_a_text_stays_text(bert):
     task = Cloze(find_model(bert), 64, ("for",), PROMPT)
     (one,) = task.encode([{"text": "[MASK] {mask}", "pair": "[MASK]"}])
     assert one["input_ids"].count(task.tokenizer.mask_token_id) == 1
 
 
-def test_the_loss_is_bce_on_the_sets_own_labels_and_drawn_synonyms(steady_bert):
-    task, network, encoded = prepared(steady_bert, weighting="scaled", negatives=9)
+@pytest.mark.parametrize("balance", [False, True])
+def test_the_loss_is_bce_on_the_sets_own_labels_and_drawn_synonyms(steady_bert, balance):
+    task, _, encoded = prepared(steady_bert, weighting="scaled", negatives=9, balance=balance)
+    network = replace(task, routes=()).build(torch.float32).train()
     losses, expected = task.loss(network, task.collate(network, encoded)), [0, 0]
     embeddings = network.encoder.get_input_embeddings().weight
     for one in encoded:
         right, own = task.labels[one["label"]], task.sets[one["group"]]
-        state = network.encoder.bert(torch.tensor([one["input_ids"]]))[0][0, one["at"]]
+        state = network.encoder(torch.tensor([one["input_ids"]]))[0][0, one["at"]]
         wrong = {s for word in own if word != right for s in task.synonyms.get(word, ())}
         for word in {*own, *wrong - set(task.synonyms.get(right, ()))}:
             vector = embeddings[task.tokenizer.encode(word, add_special_tokens=False)].mean(0)
             bce = functional.binary_cross_entropy_with_logits(
                 state @ vector, torch.tensor(float(word == right))
             )
-            expected[one["group"]] += bce * network.set_weights[one["group"]]
+            expected[one["group"]] += (
+                bce * network.set_weights[one["group"]] * one["rarity"] ** balance
+            )
     found = [losses[f"set {n}"].item() for n in (0, 1)]
     assert found == pytest.approx([value.item() for value in expected], rel=1e-4)
 

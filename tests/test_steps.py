@@ -141,6 +141,7 @@ def test_a_broken_table_resumes_with_its_missing_shards(tmp_path, store):
         assert pq.read_table(table.folder).num_rows == 3000
 
 
+@pytest.mark.ray
 def test_ray_data_writes_what_one_process_writes(tmp_path):
     def first_of_each(rows):
         seen = set()

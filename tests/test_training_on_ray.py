@@ -44,7 +44,10 @@ from lexmill.training import checkpoints
 from lexmill.training.loop import snapshot_folder, train
 from lexmill.training.steps import plan_training
 
-pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+pytestmark = [
+    pytest.mark.ray,
+    pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores"),
+]
 
 STAGES = range(4)
 # For each case: its task, what changes the result, and what only says how it runs.

@@ -59,6 +59,13 @@ def model_inputs(network: Network, examples: Sequence[Row]) -> dict[str, Any]:
     return inputs
 
 
+def reading(inputs: dict[str, Any], places: torch.Tensor) -> dict[str, Any]:
+    """Inputs for a head that reads these tokens, and not the first."""
+    return (
+        inputs | {"packing": inputs["packing"].reading(places)} if "packing" in inputs else inputs
+    )
+
+
 def size_of(example: Row) -> int:
     """In tokens. An example that is more than its `input_ids` may state its `size`."""
     return example.get("size") or len(example["input_ids"]) + len(example.get("second_ids") or ())

@@ -47,8 +47,7 @@ class Classify(TrainableTask, PredictingTask):
             ids = (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id, 0)
             options["pad_token_id"] = next(token for token in ids if token is not None)
         network = self.pretrained(transformers.AutoModelForSequenceClassification, dtype, **options)
-        if network.packs:
-            packing.skip_unread_tokens(network)
+        packing.skip_unread_tokens(network)
         return network
 
     def refusal(self, row: Row) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
-from lexmill.tasks import pieces
+from lexmill.tasks import packing, pieces
 from lexmill.tasks.base import Batch, Network
-from lexmill.tasks.batching import pad
+from lexmill.tasks.batching import pad, reading
 from lexmill.tasks.classify import Classify
 
 _SLOT = re.compile(r"(\s*)\{(text|pair|mask)\}")
@@ -41,7 +41,9 @@ class Cloze(Classify):
             raise UserError(f"The prompt leaves no room for a text in {self.limit} tokens.")
 
     def build(self, dtype: torch.dtype) -> Network:
-        return self.pretrained(transformers.AutoModel, dtype)
+        network = self.pretrained(transformers.AutoModel, dtype)
+        packing.skip_unread_tokens(network)
+        return network
 
     def refusal(self, row: Row) -> str:
         return ""
@@ -68,8 +70,8 @@ class Cloze(Classify):
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         batch = super().collate(network, examples)
-        batch.inputs["at"] = torch.tensor([example["at"] for example in examples])
-        return batch
+        at = torch.tensor([example["at"] for example in examples])
+        return replace(batch, inputs=reading(batch.inputs, at) | {"at": at})
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
         inputs = dict(batch.inputs)

@@ -65,8 +65,7 @@ class EmbedFirst(Embed):
 
     def build(self, dtype: torch.dtype) -> Network:
         network = super().build(dtype)
-        if network.packs:
-            packing.skip_unread_tokens(network)
+        packing.skip_unread_tokens(network)
         return network
 
     def pool(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

@@ -31,6 +31,7 @@ class Packing:
     order: Tensor  # (examples,): the longest first
     spread: Tensor  # for each place in the buckets, its token; for padding, the example's last
     gather: Tensor  # for each token, its place in the buckets
+    read: Tensor  # (examples,): the one token of each that a head reads; by default its first
 
     @classmethod
     def of(cls, lengths: Sequence[int]) -> "Packing":
@@ -48,8 +49,11 @@ class Packing:
         )
         _, gather = np.unique(spread, return_index=True)
         real = np.flatnonzero(np.arange(sizes.max()) < sizes[:, None])
-        places = (real, starts.astype(np.int32), order, spread, gather)
+        places = (real, starts.astype(np.int32), order, spread, gather, starts[:-1])
         return cls((len(sizes), int(sizes.max())), buckets, *map(torch.from_numpy, places))
+
+    def reading(self, places: Tensor) -> "Packing":
+        return replace(self, read=self.starts[:-1] + places)
 
     def to(self, device: torch.device) -> "Packing":
         moved: Any = {k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor)}
@@ -94,11 +98,11 @@ def enable(network: Any) -> bool:
 
 
 def skip_unread_tokens(network: Any) -> None:
-    """For a head that reads each example's first token alone.
+    """For a head that reads one token of each example, which `Packing.read` names.
 
     The last layer then needs nothing of the other tokens but their keys and values.
     """
-    if network.config.model_type not in _LIKE_BERT:
+    if not network.packs or network.config.model_type not in _LIKE_BERT:
         return
     last = layer_stacks(network.base_model)[0][-1]
     linears = [module for module in last.modules() if isinstance(module, nn.Linear)]
@@ -109,13 +113,13 @@ def skip_unread_tokens(network: Any) -> None:
         current = kwargs.get("packing")
 
     def take(_: nn.Module, args: tuple[Tensor]) -> Tensor | None:
-        return args[0].index_select(1, current.starts[:-1]) if current else None
+        return args[0].index_select(1, current.read) if current else None
 
     def put_back(_: nn.Module, args: Any, output: Tensor) -> Tensor | None:
         if not current:
             return None
         whole = output.new_zeros(1, len(current.real), output.shape[-1])
-        return whole.index_copy_(1, current.starts[:-1].long(), output)
+        return whole.index_copy_(1, current.read, output)
 
     hooks = [last.register_forward_pre_hook(note, with_kwargs=True)]
     for linear in linears[:1] + linears[3:]:

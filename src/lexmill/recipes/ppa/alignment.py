@@ -36,7 +36,8 @@ class Moco(Composite):
             nn.Linear(size, size, bias=False), nn.ReLU(), nn.Linear(size, how.projection, False)
         )
         self.key, self.key_head = _as_buffers(query.base_model), _as_buffers(self.head)
-        if query.packs and how.pooling == "first":
+        if how.pooling == "first":
+            self.key.packs = query.packs
             packing.skip_unread_tokens(self.key)
         self.register_buffer("queue", functional.normalize(torch.randn(how.queue, how.projection)))
         self.register_buffer("owners", torch.full((how.queue, 2), -1))  # hashes of both sentences

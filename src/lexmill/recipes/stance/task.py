@@ -17,8 +17,9 @@ from lexmill.recipes.stance.side import OBJECTIVES
 from lexmill.runtime.tables import Row
 from lexmill.tasks import vocabulary
 from lexmill.tasks.base import IDS, IGNORED, MISTAKES, Array, Batch, Losses, Network, Stepped
-from lexmill.tasks.batching import model_inputs
+from lexmill.tasks.batching import model_inputs, reading
 from lexmill.tasks.cloze import Cloze
+from lexmill.tasks.embed import Embed
 from lexmill.tasks.masked import MaskedLM, require_head
 
 RANDOM_DEVIATION = 0.1
@@ -54,7 +55,10 @@ class Stance(Cloze):
             require_head(self.model, "loss.mlm=0 and no side.mlm")
 
     def build(self, dtype: torch.dtype) -> Network:
-        encoder = MaskedLM(self.model).build(dtype) if self._guesses_words else super().build(dtype)
+        if self._guesses_words:
+            encoder = MaskedLM(self.model).build(dtype)
+        else:  # a side objective reads all tokens
+            encoder = Embed(self.model).build(dtype) if self.routes else super().build(dtype)
         weights = first_weights(self.sizes, self.how)
         return StanceNetwork(encoder, weights, self.routes, self.languages)
 
@@ -78,9 +82,9 @@ class Stance(Cloze):
             hidden.append(wanted.tolist())
             roles.append(self._roles(example, random, how.negatives * network.training))
             noise.append(random.uniform(-1, 1, shape) * how.noise * network.training)
-        words = vocabulary.token_batch(model_inputs(network, shown), hidden)
         columns = {key: [e[key] for e in examples] for key in ("at", "group", "rarity", "stake")}
         inputs = {key: torch.tensor(values) for key, values in columns.items()}
+        words = vocabulary.token_batch(reading(model_inputs(network, shown), inputs["at"]), hidden)
         drawn = {"words": words, "noise": torch.tensor(np.array(noise), dtype=torch.float32)}
         counts = {f"set {n}": columns["group"].count(n) for n in range(len(self.sets))}
         counts |= {MISTAKES: len(examples), "words": words.counts["loss"]}
