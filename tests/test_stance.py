@@ -105,6 +105,14 @@ def test_the_loss_is_bce_on_the_sets_own_labels_and_drawn_synonyms(steady_bert, 
     assert not embeddings.grad[sorted(unseen)].any()
 
 
+def test_with_shared_words_a_set_learns_against_those_that_it_lacks(steady_bert):
+    task, network, encoded = prepared(steady_bert, negatives=0)
+    task = replace(task, shared=("against", "in favour", "none"))
+    for trains, expected in ((True, {*task.shared}), (False, {"against", "in favour"})):
+        (roles,) = task.collate(network.train(trains), encoded[:1]).targets
+        assert {task.labels[n] for n in roles.nonzero()[:, 0]} == expected
+
+
 def test_mlm_masks_only_the_rows_own_words_and_takes_its_share(steady_bert):
     task, network, encoded = prepared(steady_bert, mlm=0.5, mlm_rate=0.4)
     one, counts = encoded[0], set()

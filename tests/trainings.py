@@ -128,6 +128,7 @@ def stance_inputs(bert, **changes):
         0,
         sets,
         (20, 5),
+        (),
         synonyms,
         how,
         routes,

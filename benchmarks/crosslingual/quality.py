@@ -76,6 +76,14 @@ def perspectrum(folder):
     return rows
 
 
+def reviews(folder):
+    """Sentiment, as in the original's two Twitter sets."""
+    for name, topic in (("amazon_cells", "phone"), ("yelp", "restaurant")):
+        text = gzip.decompress((folder / f"{name}_labelled.txt.gz").read_bytes()).decode()
+        for sentence, _, label in (line.rpartition("\t") for line in text.splitlines()):
+            yield {"text": sentence, "topic": topic, "label": ["negative", "positive"][int(label)]}
+
+
 def stance(data, out):
     own, folder = data / "stance", out / "inputs/stance"
     for split, rows in perspectrum(own / "perspectrum").items():
@@ -89,7 +97,8 @@ def stance(data, out):
         "xstance-test.jsonl.gz": "xstance/valid.jsonl.gz",
     }.items():
         keep(folder / name, (own / source).read_bytes())
-    return "stance", {"data.folder": folder}
+    keep(folder / "reviews-train.json", as_lines(reviews(data / "find")))
+    return "stance", {"data.folder": folder, "data.train": "semeval2016t6,perspectrum,reviews"}
 
 
 def syntax(stem):

@@ -41,6 +41,10 @@ def _plot(curves: Curves) -> Markup:
         for name, points in curves.lines.items():
             marker = "o" if len(points) < 20 else ""
             axes.plot(*zip(*points, strict=True), label=name, marker=marker, linewidth=1.3)
+        ends = [max(points)[0] for points in curves.lines.values()]
+        if ends and max(ends) > 10 * min(ends):  # the short lines would shrink to dots
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
         axes.set(xlabel=curves.x_label, ylabel=curves.y_label)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)

@@ -13,7 +13,7 @@ from lexmill.inference.steps import predict_rows, write_card
 from lexmill.inference.trained import Card
 from lexmill.recipes.stance import rows, sets
 from lexmill.recipes.stance.files import Files, find_sets
-from lexmill.recipes.stance.labels import MEANINGS
+from lexmill.recipes.stance.labels import MEANINGS, SHARED
 from lexmill.recipes.stance.results import collect_results, score_set
 from lexmill.recipes.stance.settings import Settings
 from lexmill.recipes.stance.task import Stance
@@ -168,7 +168,8 @@ class _Planner:
     def _task(self, names: Sequence[str]) -> Stance:
         settings = self.settings
         words = tuple(self._words(name, self.train) for name in names)
-        labels = dict.fromkeys(word for own in words for word in own)
+        shared = SHARED if settings.labels == "shared" else ()
+        labels = dict.fromkeys(word for own in (*words, shared) for word in own)
         synonyms = {
             word: self.synonyms.get(word) or self.synonyms.get(MEANINGS.get(word, word), [])
             for word in (labels if settings.loss.negatives else ())
@@ -180,5 +181,6 @@ class _Planner:
             labels=tuple(labels | dict.fromkeys(s for own in synonyms.values() for s in own)),
             sets=words,
             sizes=tuple(map(tables.count_rows, self.train.values())),
+            shared=shared,
             synonyms=synonyms,
         )

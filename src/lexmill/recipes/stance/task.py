@@ -23,7 +23,7 @@ from lexmill.tasks.embed import Embed
 from lexmill.tasks.masked import MaskedLM, require_head
 
 RANDOM_DEVIATION = 0.1
-_UNSCORED, _SYNONYM, _WRONG, _RIGHT = range(4)
+_UNSCORED, _ZERO, _WRONG, _RIGHT = range(4)
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Stance(Cloze):
     """The words of each. Those that are only held out come last."""
     sizes: tuple[int, ...] = ()
     """Of those that are trained on."""
+    shared: tuple[str, ...] = ()
+    """Words that every example learns against, though its set may lack them."""
     synonyms: dict[str, list[str]] = field(default_factory=dict)
     how: Objective = Objective()
     routes: tuple[str, ...] = ()
@@ -80,7 +82,7 @@ class Stance(Cloze):
             ids, wanted = self._hide(example, random, how.mlm > 0 and network.training)
             shown.append({"input_ids": ids})
             hidden.append(wanted.tolist())
-            roles.append(self._roles(example, random, how.negatives * network.training))
+            roles.append(self._roles(example, random, network.training))
             noise.append(random.uniform(-1, 1, shape) * how.noise * network.training)
         columns = {key: [e[key] for e in examples] for key in ("at", "group", "rarity", "stake")}
         inputs = {key: torch.tensor(values) for key, values in columns.items()}
@@ -140,11 +142,15 @@ class Stance(Cloze):
             wanted[places], ids[places] = ids[places], self.tokenizer.mask_token_id
         return ids, wanted
 
-    def _roles(self, example: Row, random: np.random.Generator, negatives: int) -> Array:
+    def _roles(self, example: Row, random: np.random.Generator, trains: bool) -> Array:
         """What each word is to this example."""
         right, own = self.labels[example["label"]], self.sets[example["group"]]
-        similar = {word for label in own for word in self.synonyms.get(label, ())}
+        similar = {word for label in own + self.shared for word in self.synonyms.get(label, ())}
         pool = sorted(similar - {*own, *self.synonyms.get(right, ())})
-        drawn = [pool[n] for n in random.permutation(len(pool))[:negatives]]
-        roles = dict.fromkeys(drawn, _SYNONYM) | dict.fromkeys(own, _WRONG) | {right: _RIGHT}
+        drawn = [pool[n] for n in random.permutation(len(pool))[: self.how.negatives]]
+        roles = (
+            dict.fromkeys([*drawn, *self.shared] * trains, _ZERO)
+            | dict.fromkeys(own, _WRONG)
+            | {right: _RIGHT}
+        )
         return np.array([roles.get(word, _UNSCORED) for word in self.labels])
