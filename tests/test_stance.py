@@ -342,6 +342,7 @@ def test_labels_and_sets_count_alike_in_the_choice_of_a_checkpoint(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"prompt": "{text} {mask}" + " a" * 120}, "leaves no room"),
         ({"prompt": "{text} {mask} {target}"}, "no slot {target}"),
         ({"prompt": "{text} {topic}"}, "needs {text} and {mask}"),
         ({"data.words.twon": "a,b"}, "Did you mean 'town'"),

@@ -371,3 +371,4 @@ def test_a_baseline_learns_and_each_checkpoint_has_its_predictions(tmp_path, net
         rows[0]["label"],
         "none of the prefixes decl: quest:",
     )
+    assert lexmill.load(out)(["decl: " + "my yak " * 99])[0]["problem"] == "longer than 128 tokens"

@@ -70,8 +70,8 @@ CASES = {
     "towers": ("towers", {}, {"zero": 3}),
     "reranker": ("reranker", {}, {"zero": 3}),
     **{f"moco, zero {z}": ("moco", {"snapshot_steps": 7}, {"zero": z}) for z in (0, 2, 3)},
-    "stance": ("stance", {}, {"zero": 3}),
-    **{f"tartan, zero {z}": ("tartan", {}, {"zero": z}) for z in (0, 2)},
+    "stance": ("stance", {"epochs": 3}, {"zero": 3}),
+    **{f"tartan, zero {z}": ("tartan", {"epochs": 3}, {"zero": z}) for z in (0, 2)},
 }
 LONG = {"workers": 2, "zero": 1, "epochs": 24, "checkpoint_steps": 10}
 

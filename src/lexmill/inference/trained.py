@@ -145,6 +145,8 @@ class TrainedModel:
             if 0 < limit <= tokens:
                 return f"{tokens:,} tokens, and the model takes {limit:,}"
             return "" if tokens else "no text"
+        if self.card.prefixes:  # a later part of a long text would lack its prefix
+            return task.refusal(row | {"label": ""})
         return ""
 
     def _results(self, rows: list[Row], decoding: Prediction) -> list[Row]:
@@ -186,7 +188,9 @@ def _kind_of(model: Model) -> Kind:
 
 def _task(model: Model, card: Card, max_length: int) -> Task:
     if card.prompt:
-        return Cloze(model, max_length, card.labels, card.prompt, card.label_norm)
+        task = Cloze(model, max_length, card.labels, card.prompt, card.label_norm)
+        task.check_prompt()
+        return task
     if card.task == "embed":
         return embedding(model, max_length, card.pooling)
     if card.task == "seq2seq":

@@ -32,6 +32,9 @@ class Cloze(Classify):
 
     def check(self) -> None:
         super().check()
+        self.check_prompt()
+
+    def check_prompt(self) -> None:
         slots = [slot for _, slot in _SLOT.findall(self.prompt)]
         if sorted(slots) not in (["mask", "text"], ["mask", "pair", "text"]):
             raise UserError("The prompt needs {text} and {mask}, and takes each slot once.")

@@ -103,20 +103,15 @@ class Grammar:
             one, oblique, many, dative = self._pick(lexicon.GERMAN_NOUNS)
             nouns = (many, many, dative) if plural else (one, oblique, oblique)
         else:
-            determiners, noun = (
-                (self._pick(lexicon.ENGLISH_DETERMINERS),) * 3,
-                self._pick(lexicon.ENGLISH_NOUNS),
-            )
+            determiners = (self._pick(lexicon.ENGLISH_DETERMINERS),) * 3
+            noun = self._pick(lexicon.ENGLISH_NOUNS)
             nouns = (noun + ("es" if noun.endswith("s") else "s") * plural,) * 3
         return _Phrase(plural, lambda case: [determiners[case], nouns[case], *tail], auxiliary)
 
     def _clause(self, plural: bool) -> tuple[str, Words]:
         """A relative clause, and its auxiliary."""
-        shape, other = (
-            self._pick(["intransitive", "has an object", "is the object"]),
-            self._phrase(),
-        )
-        is_object = shape == "is the object"
+        shape = self._pick(["intransitive", "has an object", "is the object"])
+        other, is_object = self._phrase(), shape == "is the object"
         auxiliary, verb = self._verb(other.plural if is_object else plural, shape != "intransitive")
         agent = other.words(_NOMINATIVE) * is_object
         patient = other.words(_ACCUSATIVE) * (shape == "has an object")
