@@ -72,6 +72,7 @@ class Plain:
     def rates(self, rows):
         """Prediction first, with the pretrained weights, on rows sorted by length."""
         with torch.inference_mode():
+            in_batches(self.predict)(rows[:1])
             predicted = rate(in_batches(self.predict), sorted(rows, key=lambda row: len(row[0])))
         trained = [p for p in self.model.train().parameters() if p.requires_grad]
         optimizer = torch.optim.AdamW(trained, 1e-5, fused=True)
