@@ -1,6 +1,6 @@
 """Language identification, among the 60 languages of ELD."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import eldc
@@ -18,6 +18,7 @@ def _detector() -> Any:
     return eldc.detect_details
 
 
+@lru_cache(maxsize=256)
 def two_letter_code(name: str) -> str:
     """`en` for `EN-us` or `eng`. A code that ELD does not know stays as it is."""
     code = name.lower().replace("_", "-").partition("-")[0]

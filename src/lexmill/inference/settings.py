@@ -9,6 +9,7 @@ from lexmill.inference.decoding import Decoding
 from lexmill.runtime.settings import Count, Precision, added
 
 LEAST_WINDOW = 32
+Window = Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)]
 LISTING = "index.json"
 """Marks the folder of an index."""
 LINKER_CARD = "linker.json"

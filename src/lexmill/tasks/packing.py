@@ -124,7 +124,8 @@ def skip_unread_tokens(network: Any) -> None:
     hooks = [last.register_forward_pre_hook(note, with_kwargs=True)]
     for linear in linears[:1] + linears[3:]:
         hooks += [linear.register_forward_pre_hook(take), linear.register_forward_hook(put_back)]
-    for hook in () if _changes_nothing(network, 1) else hooks:
+    width = 1 if network is network.base_model else 2  # the first token's state, or logits
+    for hook in () if _changes_nothing(network, width) else hooks:
         hook.remove()
 
 

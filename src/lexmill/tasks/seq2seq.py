@@ -97,6 +97,7 @@ def _language_codes(model: Model) -> dict[str, str]:
     return {token[:2]: token for token in tokens if re.fullmatch("[a-z]{2}_[A-Z]{2}", token)}
 
 
+@lru_cache(maxsize=8)
 def _register_own_models(model: Model) -> None:
     if model.config().get("model_type") == "lexmill-lstm":
         from lexmill.tasks import lstm  # it loads transformers' model code, which takes seconds

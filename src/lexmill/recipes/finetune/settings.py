@@ -1,12 +1,10 @@
 """The settings of `finetune`. The model and the learning rate follow from the task."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
-
-import msgspec
+from typing import Any
 
 from lexmill.formats.columns import Kind
-from lexmill.inference.settings import LEAST_WINDOW
+from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Share, override
 from lexmill.runtime.variants import Compared
@@ -32,7 +30,7 @@ class Data:
 class Settings(Compared):
     task: Kind = "classify"
     model: str = ""
-    max_length: Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)] = 512
+    max_length: Window = 512
     """The tokens in a window of a long text, if the model takes so many."""
     seed: Count = 0
     ray: RayUse = "auto"

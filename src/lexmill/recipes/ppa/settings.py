@@ -5,14 +5,13 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from lexmill.inference.settings import LEAST_WINDOW
+from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.training.settings import Training
 
 ByLanguage = dict[str, tuple[str, ...]]
-Length = Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)]
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Labelled:
     train: ByLanguage = field(default_factory=dict)
     """English, and for translate-train the same rows in other languages."""
     test: ByLanguage = field(default_factory=dict)
-    max_length: Length = 128
+    max_length: Window = 128
     text_column: str = ""
     pair_column: str = ""
     label_column: str = ""

@@ -57,10 +57,13 @@ def join_sets(
                 continue
             share = 1 / (len(counts[group]) * counts[group][row["label"]])
             row |= {"rarity": share * counts[group].total(), "stake": share * total / len(sets)}
+            row |= {"route": STANCE, "group": group}
+            if not thesaurus:
+                yield row
+                continue
             random = np.random.default_rng([seed, shards.stable_hash(row["text"])])
-            for _ in range(copies if thesaurus else 1):
-                text = swap_words(row["text"], thesaurus, random) if thesaurus else row["text"]
-                yield row | {"route": STANCE, "group": group, "text": text}
+            for _ in range(copies):
+                yield row | {"text": swap_words(row["text"], thesaurus, random)}
 
     sources: list[tuple[int | None, str]] = [(None, uri) for uri in tables.shard_uris(*sides)]
     sources += [(group, uri) for group, table in sets for uri in tables.shard_uris(table)]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from lexmill.inference.settings import LEAST_WINDOW
+from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Amount, Count, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
@@ -68,7 +68,7 @@ class Side:
 @dataclass(frozen=True)
 class Settings(Compared):
     model: str = "microsoft/infoxlm-base"
-    max_length: Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)] = 128
+    max_length: Window = 128
     prompt: str = "The stance of the following {text} is {mask} the {topic}"
     topic: bool = True
     labels: Literal["own", "shared"] = "own"

@@ -32,7 +32,7 @@ def collect_results(scored: Mapping[int, Step], steps: Mapping[str, Step] | None
     wrong = [[name, *row] for name, facts in sets.items() for row in facts["wrong"]]
     blocks: list[Block] = [
         main,
-        *(_curves(scored) if len(scored) > 1 else ()),
+        *_curves(scored),
         Table("All measures", ["Measure", *parts], measures),
         Table("Mistakes", ["Set", "Input", "Expected", "Predicted"], wrong),
     ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from lexmill.inference.settings import LEAST_WINDOW
+from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
 from lexmill.runtime.settings import Count, Positive, override
 from lexmill.runtime.variants import Compared
@@ -52,7 +52,7 @@ class Settings(Compared):
     """`random` is the model's architecture and tokenizer. The last two are the baselines."""
     language: Literal["en", "de", "zero_shot"] = "en"
     transformation: Transformation = "question"
-    max_length: Annotated[int, msgspec.Meta(ge=LEAST_WINDOW)] = 128
+    max_length: Window = 128
     curve_rows: Count = 0
     """So many rows of each set are predicted at checkpoints before the last; 0 for all."""
     seed: Count = 0
