@@ -7,22 +7,28 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from lexmill.runtime.errors import UserError
 
 if TYPE_CHECKING:
+    from lexmill.deploy.forecast import Forecast
     from lexmill.inference.trained import TrainedModel
     from lexmill.linking.linker import Linker
-    from lexmill.running import Results
+    from lexmill.running import Recipe, Results
+    from lexmill.tuning.sweep import Tuned
 
 __all__ = [
     "UserError",
     "change_index",
     "curate_corpus",
+    "dashboard",
     "index",
     "ingest_corpus",
+    "k8s",
     "link",
     "load",
     "load_linker",
+    "plan",
     "predict",
     "run",
     "serve",
+    "tune",
 ]
 
 Path = str | os.PathLike[str]
@@ -37,12 +43,51 @@ def run(
 ) -> "Results":
     """Runs or resumes a recipe, as `lexmill run` does. `settings` go before those in `config`."""
     # Imported here, so that `import lexmill` and `lexmill --help` stay instant.
-    from lexmill import recipes, running
-    from lexmill.runtime.settings import read_config
+    from lexmill import running
 
-    found = recipes.find(recipe)
-    changes = {**(read_config(str(config)) if config else {}), **(settings or {})}
-    return running.run_recipe(found, changes, str(out or f"runs/{found.name}"))
+    return running.run_recipe(*_asked(recipe, settings, out, config))
+
+
+def tune(
+    recipe: str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    out: Path | None = None,
+    config: Path | None = None,
+) -> "Tuned":
+    """Runs or resumes a sweep, as `lexmill tune` does. The keys of its space start `space.`."""
+    from lexmill.tuning import sweep
+
+    return sweep.tune(*_asked(recipe, settings, out, config))
+
+
+def dashboard(out: Path, port: int = 8080) -> None:
+    """Does what `lexmill dashboard` does, until a KeyboardInterrupt."""
+    from lexmill.tuning import dashboard
+
+    dashboard.serve(str(out), port)
+
+
+def plan(
+    recipe: str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    out: Path | None = None,
+    config: Path | None = None,
+) -> "Forecast":
+    """Does what `lexmill plan` does. As a string, the result is what that prints."""
+    from lexmill.deploy import forecast
+
+    return forecast.forecast(*_asked(recipe, settings, out, config))
+
+
+def k8s(
+    recipe: str, settings: Mapping[str, Any] | None = None, *, out: str, config: Path | None = None
+) -> list[dict[str, Any]]:
+    """The manifests that `lexmill k8s` prints."""
+    from lexmill.deploy import kubernetes
+
+    return kubernetes.manifests_for(*_asked(recipe, settings, out, config))
 
 
 def ingest_corpus(
@@ -132,6 +177,17 @@ def serve(uri: Path, settings: Mapping[str, Any] | None = None) -> NoReturn:
     from lexmill import applying
 
     applying.serve(str(uri), settings or {})
+
+
+def _asked(
+    name: str, settings: Mapping[str, Any] | None, out: Path | None, config: Path | None
+) -> tuple["Recipe", dict[str, Any], str]:
+    from lexmill import recipes
+    from lexmill.runtime.settings import read_config
+
+    recipe = recipes.find(name)
+    changes = {**(read_config(str(config)) if config else {}), **(settings or {})}
+    return recipe, changes, str(out or f"runs/{recipe.name}")
 
 
 def _listed(inputs: Path | Sequence[Path]) -> list[str]:

@@ -1,6 +1,6 @@
 """`lexmill link` and `lexmill serve`: puts an index, a trained linker or a trained model to use."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -95,17 +95,26 @@ def link_documents(here: Step, files: LinkerFiles, documents: Step) -> Facts:
 
 
 def serve(name: str, changes: Mapping[str, Any]) -> NoReturn:
-    chosen: Serving
-    if _linker_in(name) or _index_in(name):
-        chosen = linking = settings.override(_LinkerService(), changes)
-        load = find_linker(name, linking).load
-    else:
-        chosen = model = settings.override(_ModelService(), changes)
-        load = partial(_same, model.load(name))  # its weights load on first use, in the replica
+    service = _service(name, changes)
 
     from lexmill.serving import on_ray
 
-    on_ray.run(load, chosen)
+    on_ray.run(*service)
+
+
+def application(arguments: dict[str, Any]) -> Any:
+    """The service as a Serve config imports it, with a `uri` and `settings` as its `args`."""
+    from lexmill.serving import on_ray
+
+    return on_ray.application(*_service(arguments["uri"], arguments.get("settings", {})))
+
+
+def _service(name: str, changes: Mapping[str, Any]) -> tuple[Callable[[Any], Any], Serving]:
+    if _linker_in(name) or _index_in(name):
+        linking = settings.override(_LinkerService(), changes)
+        return find_linker(name, linking).load, linking
+    model = settings.override(_ModelService(), changes)
+    return partial(_same, model.load(name)), model  # its weights load on first use, in the replica
 
 
 class _Links:

@@ -8,11 +8,14 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import traceback
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeVar
 
 import lexmill
-from lexmill.runtime.errors import UserError
+from lexmill.runtime.errors import UserError, redact
+
+T = TypeVar("T")
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
@@ -28,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     cluster.restore_home()
     progress.show_progress()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.excepthook = lambda _, error, __: _fail(1, "".join(traceback.format_exception(error)))
     try:
         arguments.command(arguments)
     except UserError as error:
@@ -47,7 +51,7 @@ def job(recipe: str) -> NoReturn:
 
 
 def _fail(status: int, message: str) -> NoReturn:
-    print(message, file=sys.stderr)
+    print(redact(message), file=sys.stderr)
     sys.exit(status)
 
 
@@ -56,14 +60,31 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     run = commands.add_parser("run", help="run or resume a recipe; alone, list the recipes")
-    run.set_defaults(command=_run)
-    run.add_argument("recipe", nargs="?")
-    run.add_argument("settings", nargs="*", metavar="key=value")
-    run.add_argument(
-        "--config", metavar="FILE", help="settings in YAML; key=value goes before them"
-    )
-    run.add_argument("--out", metavar="URI", help="the run's folder (default: runs/RECIPE)")
+    tune = commands.add_parser("tune", help="search a recipe's settings, and keep the best")
+    plan = commands.add_parser("plan", help="a run's steps, memory and time, from a short sample")
+    k8s = commands.add_parser("k8s", help="print the KubeRay manifests for a run")
+    for command, action in ((run, _run), (tune, _tune), (plan, _plan), (k8s, _k8s)):
+        command.set_defaults(command=action)
+        command.add_argument("recipe", nargs="?" if command is run else None)
+        command.add_argument("settings", nargs="*", metavar="key=value")
+        command.add_argument(
+            "--config", metavar="FILE", help="settings in YAML; key=value goes before them"
+        )
+        folder = "the run's folder" + " (default: runs/RECIPE)" * (command is not k8s)
+        command.add_argument("--out", metavar="URI", required=command is k8s, help=folder)
     run.add_argument("--show", action="store_true", help="print the settings and run nothing")
+    tune.epilog = "A space is space.KEY=LOW..HIGH, LOW..HIGH:log or A,B,C. See docs/sweeps.md."
+    tune.add_argument("--trials", dest="sweep.trials", metavar="N", help="default: 12")
+    for command in (plan, k8s):
+        command.add_argument(
+            "--cluster", dest="cluster.profile", metavar="FILE", help="such as cluster/aws.yaml"
+        )
+    k8s.add_argument("--kind", dest="k8s.kind", help="job (default), cluster or service")
+
+    dashboard = commands.add_parser("dashboard", help="show a sweep in optuna-dashboard, live")
+    dashboard.set_defaults(command=_dashboard)
+    dashboard.add_argument("out", metavar="URI", help="the --out of `lexmill tune`")
+    dashboard.add_argument("--port", metavar="N", type=int, default=8080, help="default: 8080")
 
     ingest = commands.add_parser("ingest", help="read a corpus's dumps into a table")
     ingest.add_argument("kind", help="commoncrawl, reddit, wikipedia, wikidata or opus")
@@ -130,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(arguments: argparse.Namespace) -> None:
     from lexmill import recipes
-    from lexmill.runtime import cluster, settings, storage
+    from lexmill.runtime import settings
 
     if arguments.recipe is None:
         for name in recipes.names():
@@ -143,9 +164,45 @@ def _run(arguments: argparse.Namespace) -> None:
         for key, value in settings.as_typed(recipe.settings(from_file | changes)).items():
             print(f"{key}={value}")
         return
-    out = arguments.out or f"runs/{recipe.name}"
-    results = lexmill.run(recipe.name, changes, out=out, config=arguments.config)
-    print(f"{results.summary}\n\nReport: {storage.redact(cluster.durable(out))}/report.html")
+    results = lexmill.run(recipe.name, changes, out=arguments.out, config=arguments.config)
+    print(f"{results.summary}\n\nReport: {_folder(arguments)}/report.html")
+
+
+def _tune(arguments: argparse.Namespace) -> None:
+    summary, folder = _call(lexmill.tune, arguments).results.summary, _folder(arguments)
+    print(f"{summary}\n\nSettings: {folder}/best.yaml\nReport: {folder}/report.html")
+
+
+def _dashboard(arguments: argparse.Namespace) -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        lexmill.dashboard(arguments.out, arguments.port)
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+    print(_call(lexmill.plan, arguments))
+
+
+def _k8s(arguments: argparse.Namespace) -> None:
+    from lexmill.deploy.manifests import as_yaml
+
+    print(as_yaml(_call(lexmill.k8s, arguments)), end="")
+
+
+def _call(function: Callable[..., T], arguments: argparse.Namespace) -> T:
+    """An option whose name has a dot is a setting."""
+    from lexmill.runtime import settings
+
+    options = {key: value for key, value in vars(arguments).items() if "." in key and value}
+    changes = settings.parse_assignments(arguments.settings) | options
+    return function(arguments.recipe, changes, out=arguments.out, config=arguments.config)
+
+
+def _folder(arguments: argparse.Namespace) -> str:
+    from lexmill import recipes
+    from lexmill.runtime import cluster, storage
+
+    out = arguments.out or f"runs/{recipes.find(arguments.recipe).name}"
+    return storage.redact(cluster.durable(out))
 
 
 def _inputs_and_settings(

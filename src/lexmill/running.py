@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,6 +46,8 @@ class Recipe:
     ablations: Mapping[str, Variants] = field(default_factory=dict)
     seed_key: str = "seed"
     """The setting that `runs` counts up."""
+    sweep: Callable[[Any, str], Mapping[str, Any]] = lambda chosen, training: {}
+    """What `lexmill tune` adds to its defaults, given the training that was asked for, if any."""
 
     def settings(self, changes: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in changes.items() if key.lower() != "preset"}
@@ -65,31 +68,50 @@ class Recipe:
 
 
 def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:
-    """Runs each variant with each seed. They share the steps that they have in common."""
-    chosen, out = recipe.settings(changes), storage.absolute(cluster.durable(out))
-    runs = [(name, own, Plan(out)) for name, own in recipe.runs(changes)]
-    collectors = [recipe.plan(own, plan) for _, own, plan in runs]
-    with claimed(out, RECORD, {"folders": {}}):
-        by_variant: dict[str, list[Results]] = {}
-        with cluster.session(chosen.ray):
-            for number, (name, _, plan) in enumerate(runs, 1):
+    runs = Runs(recipe, changes, storage.absolute(cluster.durable(out)))
+    with claim(runs.out):
+        return runs.finish()
+
+
+def claim(out: str) -> AbstractContextManager[None]:
+    return claimed(out, RECORD, {"folders": {}})
+
+
+class Runs:
+    """Each variant with each seed. They share the steps that they have in common."""
+
+    def __init__(self, recipe: Recipe, changes: Mapping[str, Any], out: str) -> None:
+        self.out, self._recipe, self._chosen = out, recipe, recipe.settings(changes)
+        runs = [(name, own, Plan(out)) for name, own in recipe.runs(changes)]
+        self._runs = [(name, plan, recipe.plan(own, plan)) for name, own, plan in runs]
+
+    def finish(self, extend: Callable[[Results], Results] = lambda own: own) -> Results:
+        """Runs the steps and fills the folder, which must be claimed."""
+        runs = self._runs
+        with cluster.session(self._chosen.ray):
+            for number, (name, plan, _) in enumerate(runs, 1):
                 if len(runs) > 1:
                     log.info("Run %d of %d%s", number, len(runs), name and f": {name}")
                 plan.run()
-        for (name, _, _), collect in zip(runs, collectors, strict=True):
+        by_variant: dict[str, list[Results]] = {}
+        for name, _, collect in runs:
             by_variant.setdefault(name, []).append(_finite(collect()))
-        results = _compared(by_variant) if len(runs) > 1 else by_variant[OWN][0]
-        _publish_folders(out, results.folders)
-        storage.write_json(f"{out}/metrics.json", results.metrics)
+        results = extend(_compared(by_variant) if len(runs) > 1 else by_variant[OWN][0])
+        _publish_folders(self.out, results.folders)
+        storage.write_json(f"{self.out}/metrics.json", results.metrics)
+        storage.write_text(f"{self.out}/report.html", self._report(results))
+        return results
+
+    def _report(self, results: Results) -> str:
+        steps = dict.fromkeys(step for _, plan, _ in self._runs for step in plan)
+        typed = settings.as_typed(self._chosen)
         blocks = [
             *results.blocks,
-            manifests.throughput(dict.fromkeys(step for _, _, plan in runs for step in plan)),
+            manifests.throughput(steps),
             Table("All metrics", ["Name", "Value"], sorted(results.metrics.items()), folded=True),
-            Table("Settings", ["Key", "Value"], [*settings.as_typed(chosen).items()], folded=True),
+            Table("Settings", ["Key", "Value"], [*typed.items()], folded=True),
         ]
-        html = page.render(f"Lexmill: {recipe.name}", recipe.summary, blocks)
-        storage.write_text(f"{out}/report.html", html)
-    return results
+        return page.render(f"Lexmill: {self._recipe.name}", self._recipe.summary, blocks)
 
 
 def _finite(results: Results) -> Results:

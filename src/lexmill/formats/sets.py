@@ -9,7 +9,7 @@ from lexmill.formats.records import column_key
 from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
-from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.runtime.tables import Row
 
 
@@ -43,7 +43,22 @@ def take_share(here: Step, rows: Step, start: float, end: float, seed: int) -> F
     return shards.map_table(here, tables.schema_of(rows), rows, select)
 
 
+def plan_held_out(plan: Plan, rows: Step, count: int, seed: int) -> tuple[Step, Step | None]:
+    """The rows to train on, and about `count` others, but a fifth at most."""
+    if not count:
+        return rows, None
+    rest = plan.add(f"{rows.name}-rest", hold_out, rows, count, seed, False)
+    return rest, plan.add(f"{rows.name}-dev", hold_out, rows, count, seed, True)
+
+
+@step(version=1)
+def hold_out(here: Step, rows: Step, count: int, seed: int, is_dev: bool) -> Facts:
+    share = min(count / max(tables.count_rows(rows), 1), 0.2)
+    return take_share(here, rows, *((0.0, share) if is_dev else (share, 1.0)), seed)
+
+
 def _between(start: float, end: float, seed: int, rows: Iterator[Row]) -> Iterator[Row]:
     for row in rows:
-        if start <= shards.stable_hash(f"{seed} {row['text']}") / 2**63 < end:
+        text = row["text"] if "text" in row else row["src"]
+        if start <= shards.stable_hash(f"{seed} {text}") / 2**63 < end:
             yield row

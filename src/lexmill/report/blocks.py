@@ -35,6 +35,32 @@ class Curves:
     y_label: str
     lines: Mapping[str, Sequence[tuple[float, float]]]
     note: str = ""
+    dots: Sequence[str] = ()
+    """The lines whose points are not joined."""
+
+
+@dataclass(frozen=True)
+class Bars:
+    title: str
+    shares: Mapping[str, float]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    name: str
+    places: Sequence[float]
+    """Where each line crosses it, from 0 to 1."""
+    ticks: Mapping[float, str]
+
+
+@dataclass(frozen=True)
+class Parallel:
+    title: str
+    coordinates: Sequence[Coordinate]
+    kinds: Sequence[str]
+    """Of each line. Those of one kind have one colour, and the last kind stands out."""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,4 +78,4 @@ class Table:
         return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-Block = Figures | Funnel | Curves | Table
+Block = Figures | Funnel | Curves | Bars | Parallel | Table

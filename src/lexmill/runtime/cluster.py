@@ -5,7 +5,6 @@ listens on loopback alone.
 """
 
 import logging
-import math
 import os
 import shutil
 import signal
@@ -13,13 +12,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import DEFAULT, patch
 
-from lexmill.runtime import storage
+from lexmill.runtime import resources, sampling, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import QUIET_LIBRARIES, log
 
@@ -39,27 +38,57 @@ _LOOPBACK_ONLY = {
 @dataclass
 class _Session:
     use: RayUse
-    environment: dict[str, str]
+    variables: dict[str, str]
     connected: bool = False
+    has_data: bool = False
     embedded: bool = False
+    slots: int = 0
     cleanup: ExitStack = field(default_factory=ExitStack)
 
 
 _sessions: list[_Session] = []
+_shared: dict[str, set[str]] = {}
+"""The files that every node must see, and the nodes that were found to."""
 
 
 @contextmanager
-def session(use: RayUse = "auto", environment: dict[str, str] | None = None) -> Iterator[None]:
+def session(use: RayUse = "auto", variables: dict[str, str] | None = None) -> Iterator[None]:
     """Lets the steps inside use Ray, and ends a Ray that they started.
 
-    Its workers get `environment`.
+    Its workers get the environment `variables`.
     """
-    _sessions.append(_Session(use, environment or {}))
+    _sessions.append(_Session(use, variables or {}))
     try:
         with _sessions[-1].cleanup:
             yield
     finally:
         _sessions.pop()
+
+
+@contextmanager
+def trial(slots: int, *, embedded: bool) -> Iterator[None]:
+    """The session of a sweep's trial. Its trainings alone use Ray, and with no `slots` not they.
+
+    The trials have so many training workers between them. Data steps would wait for cores that
+    those hold.
+    """
+    with session("auto" if slots else "never"):
+        _sessions[-1].slots, _sessions[-1].embedded = slots, embedded
+        yield
+
+
+@contextmanager
+def sharing(uri: str) -> Iterator[None]:
+    """Refuses, inside the block, a cluster in which some node does not see this file."""
+    _shared[uri] = set()
+    try:
+        yield
+    finally:
+        del _shared[uri]
+
+
+def trial_slots() -> int:
+    return _sessions[-1].slots if _sessions else 0
 
 
 def is_ruled_out() -> bool:
@@ -71,17 +100,22 @@ def wanted(*, large: bool, data: bool = True) -> bool:
 
     Without `data`, the session does not get ready for Ray Data.
     """
-    if is_ruled_out():
+    if sampling.current:
+        sampling.current.spreads = True
+    if sampling.current or is_ruled_out() or trial_slots():
         return False
     current = _sessions[-1]
     if not (large or current.use == "always" or (has_cluster() and not current.embedded)):
         return False
     if not current.connected:
         current.embedded = not has_cluster()
-        _connect(current.cleanup, current.environment)
+        _connect(current.cleanup, current.variables)
         current.connected = True
-        if data:
-            _start_ray_data(current.embedded)
+    if data and not current.has_data:
+        _start_ray_data(current.embedded)
+        current.has_data = True
+    if not current.embedded:
+        _require_shared()
     return True
 
 
@@ -98,55 +132,6 @@ def local_gpus() -> int:
     import torch
 
     return torch.cuda.device_count()
-
-
-def cores() -> int:
-    import ray
-
-    return max(int(ray.cluster_resources().get("CPU", 0)), 1)
-
-
-def model_workers(shards: int) -> tuple[int, dict[str, int]]:
-    """How many actors should run a model, and what each takes: a GPU, or a share of the cores."""
-    import ray
-
-    total = ray.cluster_resources()
-    if total.get("GPU"):
-        return min(shards, int(total["GPU"])), {"num_gpus": 1}
-    actors = min(shards, int(total["CPU"]))
-    return actors, {"num_cpus": _cores_each(actors)}
-
-
-def training_resources(workers: int) -> dict[str, int]:
-    """What each training worker takes. Refuses a request that the cluster cannot meet."""
-    import ray
-
-    total = ray.cluster_resources()
-    kind = "GPU" if total.get("GPU") else "CPU"
-    if (have := int(total.get(kind, 0))) < workers:
-        raise UserError(
-            f"train.workers={workers} needs {workers} {kind}s, and the cluster has {have}: "
-            f"{workers - have} short. Lower train.workers or add nodes."
-        )
-    return {"GPU": 1} if kind == "GPU" else {"CPU": _cores_each(workers)}
-
-
-def replica_resources(replicas: int) -> dict[str, float]:
-    """What each replica of a service takes. They share GPUs or cores, if there are too few."""
-    import ray
-
-    if gpus := ray.cluster_resources().get("GPU"):
-        return {"num_gpus": 1 / math.ceil(replicas / gpus), "num_cpus": 0}
-    return {"num_cpus": _cores_each(replicas) if replicas <= cores() else 0}
-
-
-def _cores_each(workers: int) -> int:
-    """The most cores that each of so many workers can have, given that none spans two nodes."""
-    import ray
-
-    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    fits = (n for n in range(max(nodes), 0, -1) if sum(cores // n for cores in nodes) >= workers)
-    return next(fits, 1)
 
 
 def restore_home() -> None:
@@ -203,6 +188,37 @@ def has_cluster() -> bool:
     return address not in ("", "local") or ("ray" in sys.modules and _is_initialised())
 
 
+def _require_shared() -> None:
+    """Asks each node that has not been asked yet. One that dies meanwhile writes nothing."""
+    import ray
+
+    own = ray.get_runtime_context().get_node_id()
+    others = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+    for uri, asked in _shared.items():
+        looks = {}
+        for node in others.keys() - asked - {own}:
+            there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+            looks[node] = ray.remote(num_cpus=0, scheduling_strategy=there)(_sees).remote(uri)
+        for node, look in looks.items():
+            with suppress(ray.exceptions.RayError):
+                if cause := ray.get(look):
+                    raise UserError(
+                        f"The node {others[node]['NodeManagerAddress']} does not see --out "
+                        f"{uri.rpartition('/')[0]} ({cause}). Name a folder that all nodes mount, "
+                        "or a URL such as s3:// that all have credentials for."
+                    )
+                asked.add(node)
+
+
+def _sees(uri: str) -> str:
+    """Why this node cannot read the file, if it cannot."""
+    try:
+        storage.read_bytes(uri)
+    except Exception as error:  # each store has error types of its own
+        return type(error).__name__
+    return ""
+
+
 def _is_initialised() -> bool:
     import ray
 
@@ -210,7 +226,8 @@ def _is_initialised() -> bool:
 
 
 @contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
+def environment(values: dict[str, str]) -> Iterator[None]:
+    """Sets variables inside the block."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -241,7 +258,7 @@ def _connect(cleanup: ExitStack, own: dict[str, str]) -> None:
     # Ray's C++ side writes mere warnings as errors, straight to the terminal.
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
     on_termination = signal.getsignal(signal.SIGTERM)
-    with _environment(level), _muted():
+    with environment(level), _muted():
         if not has_cluster():
             _start_embedded(cleanup, variables, options)
         elif not _is_initialised():
@@ -261,7 +278,7 @@ def _join(cleanup: ExitStack, variables: dict[str, str], options: dict[str, Any]
         )
     home = {"HOME": os.environ[USER_HOME]} if USER_HOME in os.environ else {}
     cleanup.callback(ray.shutdown)
-    with _environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
+    with environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
         try:
             ray.init(runtime_env={"env_vars": variables | home}, **options)
         except ConnectionError as error:
@@ -278,7 +295,7 @@ def _start_embedded(cleanup: ExitStack, variables: dict[str, str], options: dict
     # Workers that start ahead of time lack our environment, and so would never be used.
     own |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
     own["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
-    cleanup.enter_context(_environment(node_environment(loopback_only=True) | own))
+    cleanup.enter_context(environment(node_environment(loopback_only=True) | own))
 
     import ray
 
@@ -292,7 +309,7 @@ def _start_embedded(cleanup: ExitStack, variables: dict[str, str], options: dict
     # them, and they add over 2 seconds to its start and end.
     unused = ("start_api_server", "start_monitor", "start_log_monitor")
     left_out = patch.multiple(ray._private.node.Node, **dict.fromkeys(unused, DEFAULT))
-    with _environment({"HOME": str(home)}), left_out:
+    with environment({"HOME": str(home)}), left_out:
         ray.init("local", include_dashboard=False, runtime_env=worker_environment, **options)
 
 
@@ -300,7 +317,7 @@ def _start_ray_data(embedded: bool) -> None:
     import ray
 
     # Workers would start only after Ray Data's own helpers, with the cores idle meanwhile.
-    for _ in range(cores() * embedded):
+    for _ in range(resources.cores() * embedded):
         ray.remote(_set_up_ray_data).remote()
     _set_up_ray_data()
 

@@ -4,13 +4,14 @@ A shard's name holds a hash of its files and of the settings. So a run resumes b
 a file that was fetched again costs only its own shards.
 """
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from lexmill.runtime import progress, reading, storage, tables, workers
+from lexmill.runtime import progress, reading, sampling, storage, tables, workers
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, fingerprint
@@ -48,6 +49,8 @@ def map_dumps(
 
     Shards that the folders `earlier` hold already are copied from there, without asides.
     """
+    if sampling.current:
+        reader, sources = _sampled(reader, sources, sampling.current)
     whole, columns = len(sources) >= WHOLE_FILES, reader.schema.to_string(truncate_metadata=False)
     prefixes = [
         f"part-{number:06d}-{fingerprint(table.digest, source, whole, columns)[:8]}"
@@ -126,6 +129,26 @@ class _Run:
         except UserError as error:
             return error
         return piece.size
+
+
+def _sampled(
+    reader: Reader, sources: Sequence[Source], sample: sampling.Sample
+) -> tuple[Reader, Sequence[Source]]:
+    """Of the stored bytes, about a MiB for each row of the sample."""
+    limit, sizes = sample.rows << 20, [sum(file.size for file in own) for own in sources]
+    totals = list(itertools.accumulate(sizes))
+
+    def cut(source: Source) -> Iterator[Any]:
+        before, size = sample.taken, sum(file.size for file in source)
+        for block in reader.cut(source):
+            sample.taken = before + sum(map(reading.position_in, source))
+            yield block
+            if limit <= sample.taken < before + size:
+                return
+        sample.taken = before + size
+
+    sample.whole, sample.is_all = sum(sizes), sum(sizes) <= limit
+    return replace(reader, cut=cut), sources[: 1 + sum(total < limit for total in totals)]
 
 
 def _shard(prefix: str, block: int) -> str:

@@ -1,11 +1,20 @@
-"""The error that stands for a user's mistake."""
+"""The error that stands for a user's mistake, and what goes into its message."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
 class UserError(Exception):
     """A mistake that the user can mend. The message names the value, the place and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and signed queries of the URLs in it."""
+    return re.sub(r"(://[^\s?]*)\?\S+", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -29,6 +29,9 @@ class Model:
         """Its `config.json`."""
         return _read_config(self)
 
+    def config_uri(self) -> str:
+        return _hub_config(self.location) if self.on_hub else f"{self.location}/config.json"
+
     def positions(self) -> int:
         """The most tokens that it can take, or 0 if it has no limit."""
         config = self.config()
@@ -51,15 +54,20 @@ class Model:
 
 @lru_cache(maxsize=32)
 def _read_config(model: Model) -> dict[str, Any]:
-    uri = f"{model.location}/config.json"
-    if model.on_hub:
-        import huggingface_hub
-
-        uri = str(huggingface_hub.try_to_load_from_cache(model.location, "config.json"))
+    uri = model.config_uri()
     try:
         return dict(storage.read_json(uri))
     except ValueError as error:
         raise UserError(f"{storage.redact(uri)} is not a JSON object: {error}.") from None
+
+
+def _hub_config(name: str) -> str:
+    """Another node than the driver's may not have fetched it yet."""
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
+    is_cached = isinstance(cached, str)
+    return str(cached if is_cached else huggingface_hub.hf_hub_download(name, "config.json"))
 
 
 def find_model(name: str, key: str = "model") -> Model:
@@ -69,16 +77,12 @@ def find_model(name: str, key: str = "model") -> Model:
         return Model(hashlib.sha256(stamps.encode()).hexdigest(), storage.absolute(name))
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise UserError(f"{key}={storage.redact(name)}: no folder with a config.json is there.")
-
-    import huggingface_hub
-
-    if not isinstance(huggingface_hub.try_to_load_from_cache(name, "config.json"), str):
-        try:
-            huggingface_hub.hf_hub_download(name, "config.json")
-        except (OSError, ValueError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise UserError(
-                f"{key}={name} is neither a folder with a config.json nor a model that the "
-                f"Hugging Face hub would give ({cause}). Check the name, or name a folder."
-            ) from None
+    try:
+        _hub_config(name)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"{key}={name} is neither a folder with a config.json nor a model that the "
+            f"Hugging Face hub would give ({cause}). Check the name, or name a folder."
+        ) from None
     return Model(name, name, on_hub=True)

@@ -1,12 +1,10 @@
 """Claims the folder that a command writes to, and keeps unfinished ones from being read."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import filelock
-
-from lexmill.runtime import reading, storage
+from lexmill.runtime import cluster, lease, reading, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.steps import MANIFEST, Facts, read_versioned, write_versioned
 
@@ -31,27 +29,19 @@ def claimed(out: str, record: str, first: Facts) -> Iterator[None]:
 
     The file `record` marks the folder as the command's, and starts out holding `first`.
     """
-    shown = storage.redact(out)
-    if storage.exists(f"{out}/{record}"):
-        read_versioned(f"{out}/{record}")
-    elif any(not name.startswith(".") for name in storage.names_in(out)):
+    marker = f"{out}/{record}"
+    names = [name for name in storage.names_in(out) if not name.startswith(".")]
+    if names and not storage.exists(marker):
         raise UserError(
-            f"--out {shown} holds files that this command did not write. Name a new folder."
+            f"--out {out} holds files that this command did not write. Name a new folder."
         )
-    else:
+    with ExitStack() as stack:
         try:
-            write_versioned(f"{out}/{record}", first)
+            stack.enter_context(lease.exclusive(out))
+            if not storage.exists(marker):
+                write_versioned(marker, first)
         except OSError as error:
-            raise UserError(f"Cannot write to --out {shown}: {error.strerror or error}.") from None
-    if not storage.is_local(out):
+            raise UserError(f"Cannot write to --out {out}: {error.strerror or error}.") from None
+        read_versioned(marker)
+        stack.enter_context(cluster.sharing(marker))
         yield
-        return
-    lock = filelock.FileLock(f"{out}/.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another run is writing to {shown}. Wait for it, or end it.") from None
-    try:
-        yield
-    finally:
-        lock.release()

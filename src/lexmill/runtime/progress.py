@@ -10,6 +10,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from lexmill.runtime.errors import redact
+
 log = logging.getLogger("lexmill")
 
 # Set before the libraries load, here and in every worker. A user's own values win.
@@ -26,7 +28,7 @@ QUIET_LIBRARIES = {
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        tqdm.write(redact(self.format(record)), file=sys.stderr)
 
 
 class _WholeLines:
@@ -48,6 +50,17 @@ def show_progress() -> None:
         log.addHandler(_AboveBars())
     log.setLevel(logging.INFO)
     log.propagate = False
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Drops this module's lines and bars inside the block."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import platform
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -138,7 +139,7 @@ def open_bytes(file: InputFile) -> Iterator[io.BufferedReader]:
             finally:
                 _being_read.pop(file, None)
     except FileNotFoundError:
-        raise UserError(f"{file} is not there.") from None
+        raise UserError(f"{file} is not there, as {platform.node()} sees it.") from None
     except PermissionError:
         raise UserError(f"You have no permission to read {file}.") from None
     except compression.DAMAGE as error:

@@ -1,6 +1,7 @@
 """Settings: frozen dataclasses, changed by dotted keys from the command line or a YAML file."""
 
 import dataclasses
+import re
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeVar
@@ -68,9 +69,36 @@ def override(settings: T, changes: Mapping[str, Any]) -> T:
     for key, value in _dotted(changes):
         changed = _replace(settings, key.split("."), value, key)
         if changed is None:
-            raise UserError(f"Unknown setting {key!r}. {suggest(key, _spellings(settings, key))}")
+            raise _unknown(settings, key)
         settings = changed
     return settings
+
+
+def split_off(changes: Mapping[str, Any], name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys under `name`, without it, and the other keys."""
+    own, rest = {}, {}
+    for key, value in _dotted(changes):
+        head, _, tail = key.partition(".")
+        if head.strip().lower() != name:
+            rest[key] = value
+        elif tail:
+            own[tail] = value
+        else:
+            raise UserError(f"{key} holds several entries. Name each: {key}.NAME={value}")
+    return own, rest
+
+
+def find(settings: Any, key: str) -> tuple[str, Any]:
+    """A key as it is spelt, and its value: None for an entry that a map does not have yet."""
+    path, node = key.split("."), settings
+    for depth, part in enumerate(path):
+        if isinstance(node, dict):
+            return ".".join(path), node.get(".".join(path[depth:]))
+        path[depth] = part.strip().lower()
+        if not (dataclasses.is_dataclass(node) and path[depth] in vars(node)):
+            raise _unknown(settings, key)
+        node = getattr(node, path[depth])
+    return ".".join(path), node
 
 
 def flatten(settings: Any) -> dict[str, Any]:
@@ -85,6 +113,22 @@ def flatten(settings: Any) -> dict[str, Any]:
     return flat
 
 
+def as_config(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes as a file can hold them, less any credentials."""
+
+    def text(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(text, value))
+        return value if isinstance(value, int | float) else _redacted(str(value))
+
+    return {key: text(value) for key, value in _dotted(changes)}
+
+
+def has_credentials(text: str) -> bool:
+    """Whether it holds a URL with a password, or with a query, which may be a signature."""
+    return storage.redact(text) != text
+
+
 def as_typed(settings: Any) -> dict[str, str]:
     """Every key with its value as one would type it, less any credentials."""
     values = dict(_dotted(flatten(settings)))
@@ -92,10 +136,16 @@ def as_typed(settings: Any) -> dict[str, str]:
     return {key: storage.redact(text) for key, text in texts.items()}
 
 
-def _spellings(settings: Any, key: str) -> list[str]:
-    """The keys to suggest: those that end like `key` or lie under it, else all."""
+def _redacted(listed: str) -> str:
+    """A query would take the rest of a list with it."""
+    return ",".join(map(storage.redact, re.split(r",(?=\s*(?:\w+://|/))", listed)))
+
+
+def _unknown(settings: Any, key: str) -> UserError:
+    """Suggests among the keys that end like `key` or lie under it, else among all."""
     keys = list(flatten(settings))
-    return [k for k in keys if k.endswith(f".{key}") or k.startswith(f"{key}.")] or keys
+    near = [k for k in keys if k.endswith(f".{key}") or k.startswith(f"{key}.")] or keys
+    return UserError(f"Unknown setting {key!r}. {suggest(key, near)}")
 
 
 def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -10,9 +10,10 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from lexmill.runtime import storage
+from lexmill.runtime import storage, workers
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import announced_if_slow, log
 
@@ -26,11 +27,16 @@ P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Facts])
 
 
-def step(*, version: int) -> Callable[[F], F]:
-    """Marks a step's function. Raise `version` when a change to the code changes the result."""
+def step(*, version: int, uses_model: bool = False) -> Callable[[F], F]:
+    """Marks a step's function. Raise `version` when a change to the code changes the result.
+
+    With `uses_model`, it runs a model in its own process, so on a cluster a worker calls it.
+    """
 
     def mark(function: F) -> F:
         function.__dict__["version"] = version
+        if uses_model:
+            function.__dict__["uses_model"] = True
         return function
 
     return mark
@@ -75,16 +81,33 @@ class Step:
         return read_versioned(self.path(MANIFEST))
 
 
+@dataclass(frozen=True)
+class Work:
+    """The call that makes a step."""
+
+    function: Callable[..., Facts]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: tuple[Step, ...]
+    identity: Facts
+
+    def __call__(self, here: Step, **unhashed: Any) -> Facts:
+        call = partial(self.function, here, *self.args, **self.kwargs, **unhashed)
+        return workers.beside_models(call) if "uses_model" in vars(self.function) else call()
+
+
 class Plan:
     """The steps of a run, in the order in which they run."""
 
     def __init__(self, out: str) -> None:
         self.out = storage.absolute(out)
-        self._work: dict[Step, tuple[Callable[[], Facts], Facts]] = {}
+        self.work: dict[Step, Work] = {}
+        self.keys: dict[Step, str] = {}
+        """For each step that trains, the key that its settings stand under."""
         self._later: list[Callable[[], object]] = []
 
     def __iter__(self) -> Iterator[Step]:
-        return iter(self._work)
+        return iter(self.work)
 
     def add(
         self,
@@ -108,40 +131,57 @@ class Plan:
                     "it. Name a new folder for --out."
                 )
         digest = fingerprint(identity)
-        earlier = {f"{old.name}-{old.digest}" for old in inputs if isinstance(old, Step)}
-        new = Step(name, digest, f"{self.out}/steps/{name}-{digest}")
-        lineage = {"inputs": sorted(earlier), **identity}
-        self._work[new] = (lambda: function(new, *args, **kwargs), lineage)
+        new = Step(name, digest, self.folder_of(f"{name}-{digest}"))
+        earlier = tuple(dict.fromkeys(old for old in inputs if isinstance(old, Step)))
+        self.work[new] = Work(function, args, kwargs, earlier, identity)
         return new
+
+    def folder_of(self, name: str) -> str:
+        return f"{self.out}/steps/{name}"
 
     def put_first(self, planned: Step) -> None:
         """For a check, so that a mistake wastes no work. The step may need no other."""
-        self._work = {planned: self._work[planned], **self._work}
+        self.work = {planned: self.work[planned], **self.work}
 
     def then(self, add_steps: Callable[[], object]) -> None:
         """Defers steps whose settings follow from the facts of those planned so far."""
         self._later.append(add_steps)
 
-    def run(self) -> None:
-        done: set[Step] = set()
-        while (planned := next((s for s in self._work if s not in done), None)) or self._later:
-            if planned is None:
-                self._later.pop(0)()
-            else:
-                done.add(planned)
-                total = f"{len(self._work)}{'+' * bool(self._later)}"
-                self._run(planned, f"[{len(done)}/{total}] {planned.name}")
+    def unfold(self) -> bool:
+        """Plans the next deferred steps, if there are any. All planned so far must be finished."""
+        if deferred := bool(self._later):
+            self._later.pop(0)()
+        return deferred
 
-    def _run(self, planned: Step, label: str) -> None:
+    def walk(self) -> Iterator[Step]:
+        """The steps in order, deferred ones too. Finish each before asking for the next."""
+        seen: set[Step] = set()
+        while (planned := next((s for s in self.work if s not in seen), None)) or self.unfold():
+            if planned:
+                seen.add(planned)
+                yield planned
+
+    def next_step(self) -> Step | None:
+        """The first that is not finished. Steps that were deferred till then get planned."""
+        return next((planned for planned in self.walk() if not planned.is_done()), None)
+
+    def run(self) -> None:
+        for number, planned in enumerate(self.walk(), 1):
+            total = f"{len(self.work)}{'+' * bool(self._later)}"
+            self.run_step(planned, f"[{number}/{total}] ")
+
+    def run_step(self, planned: Step, prefix: str = "", **unhashed: Any) -> None:
+        """`unhashed` are further arguments, which leave the result as it is."""
+        label, work = prefix + planned.name, self.work[planned]
         if planned.is_done():
             log.info("%s: cached%s", label, _summary(planned.facts()))
             return
-        work, lineage = self._work[planned]
         started = time.perf_counter()
         with announced_if_slow(f"{label} ..."):
-            facts = work()
+            facts = work(planned, **unhashed)
         seconds = round(time.perf_counter() - started, 2)
         storage.remove_drafts(planned.folder)
+        lineage = {"inputs": sorted(f"{s.name}-{s.digest}" for s in work.inputs), **work.identity}
         write_versioned(planned.path(MANIFEST), {**facts, "seconds": seconds, "step": lineage})
         log.info("%s: done in %.1f s%s", label, seconds, _summary(facts))
 

@@ -3,7 +3,6 @@
 import json
 import os
 import posixpath
-import re
 import shutil
 import tempfile
 import uuid
@@ -16,11 +15,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from lexmill.runtime.errors import UserError
-
-
-def redact(text: str) -> str:
-    """`text` without the passwords and signed queries of the URLs in it."""
-    return re.sub(r"(://[^\s?]*)\?\S+", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+from lexmill.runtime.errors import redact as redact
 
 
 def locate(uri: str) -> tuple[Any, str]:

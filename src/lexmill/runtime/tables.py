@@ -168,7 +168,7 @@ def summarise(table: Step, shards: Iterable[str]) -> Facts:
     return {**total.facts(), "shards": sizes}
 
 
-def write_table(table: Step, schema: pa.Schema, outcomes: Iterable[Outcome]) -> Facts:
+def write_table(table: Step, schema: pa.Schema, outcomes: Iterable[Output]) -> Facts:
     """Writes a table of one shard."""
     write_shard(table.path(shard_name(0)), schema, outcomes)
     return summarise(table, [shard_name(0)])

@@ -7,13 +7,15 @@ no traceback.
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from lexmill.runtime import cluster
+from lexmill.runtime import cluster, resources, sampling
 from lexmill.runtime.errors import UserError
+
+T = TypeVar("T")
 
 Report = UserError | int
 """A mistake, or how much was done."""
@@ -32,9 +34,9 @@ def each(
     import ray.data
 
     # An actor holds its model between jobs, and frees it when the step ends.
-    actors, resources = cluster.model_workers(len(jobs))
+    actors, share = resources.for_models(len(jobs))
     pool = ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1)
-    options = {"fn_constructor_args": [work], "compute": pool, **resources, **_ONE_BY_ONE}
+    options = {"fn_constructor_args": [work], "compute": pool, **share, **_ONE_BY_ONE}
     return _results(_dataset(jobs).map_batches(_Packed, **options))
 
 
@@ -57,7 +59,7 @@ def each_piece(
     def reports(batch: pa.Table) -> Iterator[pa.Table]:
         yield from map(_pack, map(work, cut(_unpack(batch))))
 
-    cores, dataset = cluster.cores(), _dataset(jobs)
+    cores, dataset = resources.cores(), _dataset(jobs)
     if len(jobs) >= 2 * cores:
         return _results(dataset.map_batches(reports, **_ONE_BY_ONE))
     # Ray fuses steps that ask for the same resources, and then the pieces never leave the worker.
@@ -88,6 +90,27 @@ def each_bucket(
     marked = marked.map_batches(lambda batch: split(_unpack(batch)), **_ONE_BY_ONE)
     grouped = marked.groupby("_bucket")
     return _results(grouped.map_groups(lambda rows: _pack(commit(rows)), batch_format="pyarrow"))
+
+
+def beside_models(work: Callable[[], T]) -> T:
+    """Runs `work` on a node that can run a model. A cluster's head is small, and has no GPU."""
+    is_joined = cluster.has_cluster() and not cluster.is_embedded()
+    if sampling.current or not (is_joined and cluster.wanted(large=True)):
+        return work()
+    if resources.is_one_node():
+        return work()
+
+    import ray
+
+    try:
+        result: T = ray.get(ray.remote(**resources.for_models(1)[1])(_call).remote(work))
+    except UserError as error:
+        raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
+    return result
+
+
+def _call(work: Callable[[], T]) -> T:
+    return work()
 
 
 class _Packed:

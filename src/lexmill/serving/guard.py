@@ -28,6 +28,11 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost"
 
 
+def names_loopback(header: str) -> bool:
+    """Whether a `Host` header does. A web page can make its own name lead to loopback."""
+    return is_loopback(header if header.endswith("]") else header.rsplit(":", 1)[0])
+
+
 @dataclass
 class Guard:
     app: ASGIApp
@@ -71,12 +76,8 @@ class Guard:
                     "Send the token as `Authorization: Bearer`.",
                     {"WWW-Authenticate": "Bearer"},
                 )
-        else:  # a web page can make its own name lead to loopback
-            host = headers.get("host", "localhost")
-            if not is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
-                return HTTPException(
-                    403, f"Without {TOKEN}, the host must be localhost or 127.0.0.1."
-                )
+        elif not names_loopback(headers.get("host", "localhost")):
+            return HTTPException(403, f"Without {TOKEN}, the host must be localhost or 127.0.0.1.")
         length = headers.get("content-length", "")
         return self._too_large() if length.isdecimal() and int(length) > self.max_bytes else None
 

@@ -13,7 +13,7 @@ import ray
 from ray import serve
 from ray.serve.config import BackpressureConfig
 
-from lexmill.runtime import cluster
+from lexmill.runtime import cluster, resources
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.serving import guard
@@ -108,6 +108,13 @@ def run(load: Load, settings: Serving) -> NoReturn:
             time.sleep(3600)
 
 
+def application(load: Load, settings: Serving) -> Any:
+    """For a Serve config, which says where to listen. The task that builds it ends at once."""
+    if not (digest := guard.digest_of(os.environ.get(TOKEN, "").strip())):
+        raise UserError(f"Others could reach this service. Set {TOKEN} on the cluster's nodes.")
+    return _application(load, settings, digest, outlives=True)
+
+
 def _direct(port: int) -> dict[str, str]:
     """Makes a lone replica listen on the port itself. Serve's proxy costs 5 ms of CPU a request."""
     return {
@@ -119,16 +126,20 @@ def _direct(port: int) -> dict[str, str]:
     }
 
 
-def _application(load: Load, settings: Serving, digest: bytes) -> Any:
+def _application(load: Load, settings: Serving, digest: bytes, *, outlives: bool = False) -> Any:
     from lexmill.retrieval.parts import Shelf
 
-    lasting = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)
-    shelves = [lasting(Shelf).remote() for _ in range(settings.actors)]
+    def helper(kind: type, name: str) -> Any:
+        own = {"name": f"{_APP}-{name}", "lifetime": "detached", "get_if_exists": True}
+        lasting = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)(kind)
+        return lasting.options(**own if outlives else {}).remote()
+
+    shelves = [helper(Shelf, f"shelf-{n}") for n in range(settings.actors)]
     deployment = serve.deployment(
         _Replica,
         name="replica",
         num_replicas=settings.replicas,
-        ray_actor_options=cluster.replica_resources(settings.replicas),
+        ray_actor_options=resources.for_replicas(settings.replicas),
         max_ongoing_requests=settings.queue + _SPARE_REQUESTS,
         max_queued_requests=settings.queue,
         backpressure_config=BackpressureConfig(status_code=429, retry_after_s=1),
@@ -136,7 +147,7 @@ def _application(load: Load, settings: Serving, digest: bytes) -> Any:
         graceful_shutdown_wait_loop_s=0.1,
         max_constructor_retry_count=3,
     )
-    return deployment.bind(load, settings, digest, lasting(_Board).remote(), shelves)
+    return deployment.bind(load, settings, digest, helper(_Board, "board"), shelves)
 
 
 def _mend_ports() -> None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.steps import Facts
 
 # A loss that stays so many times above its first value for so many steps, or for the last few, has
@@ -16,6 +17,18 @@ class Progress:
     steps: int
     loss: float
     tokens_per_second: float
+    watched: tuple[int, float] | None = None
+    """A percentage of the steps that the job watches, and the held-out `score` there."""
+
+
+def score(point: Facts) -> float:
+    """A held-out measurement as one number: the share of mistakes if counted, else the loss."""
+    loss: float = point["loss"]
+    return float(point["mistakes"] + 1e-7 * loss) if "mistakes" in point else loss
+
+
+class Diverged(UserError):
+    """The learning rate is too high."""
 
 
 @dataclass

@@ -7,18 +7,17 @@ state, and a resumed run takes the steps that the unbroken one would have taken.
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lexmill.runtime import storage
-from lexmill.runtime.errors import UserError
-from lexmill.runtime.steps import write_versioned
+from lexmill.runtime.steps import Facts, write_versioned
 from lexmill.tasks import hardware
 from lexmill.tasks.base import MISTAKES, Network, TrainableTask
 from lexmill.tasks.batching import size_of
 from lexmill.training import checkpoints, networks, tensorboard
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine, make_engine
-from lexmill.training.history import History, Progress
+from lexmill.training.history import Diverged, History, Progress, score
 from lexmill.training.passes import AfterStep, Stepper, seed_torch
 from lexmill.training.settings import Training
 from lexmill.training.stopping import Stopped
@@ -37,6 +36,8 @@ class Job:
     folder: str
     train: Sequence[str]
     dev: Sequence[str] = ()
+    watched: Sequence[int] = ()
+    """Percentages of the steps after which the held-out rows are measured, only to be reported."""
 
     @property
     def result(self) -> str:
@@ -62,7 +63,8 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
     """
     settings = job.settings
     batches, dev = (Batches(own, settings.batch_size, job.seed) for own in (job.train, job.dev))
-    steps = int(min(batches.per_epoch * settings.epochs, settings.max_steps or math.inf))
+    steps = settings.steps(batches.rows)
+    watched = {math.ceil(steps * percent / 100): percent for percent in job.watched}
     stepper, history = _start(job, batches)
     engine, resumed_at = stepper.engine, history.step
     unpruned = True
@@ -73,13 +75,16 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
             unpruned = False
         step, is_last = history.step, history.step == steps
         if job.dev and (step % (settings.eval_steps or batches.per_epoch) == 0 or is_last):
-            _evaluate(job, stepper, history)
+            history.dev_curve.append(_evaluate(job, stepper, history))
+        now = Progress(step, steps, loss, history.tokens / history.train_seconds)
+        if step in watched and not is_last:
+            now = replace(now, watched=(watched[step], score(_evaluate(job, stepper, history))))
         if settings.snapshot_steps and step % settings.snapshot_steps == 0 and not is_last:
             _snapshot(job, engine, step)
         if not engine.rank:
             if history.curve and history.curve[-1]["step"] == step:
-                tensorboard.write_events(f"{job.folder}/tensorboard", history)
-            report(Progress(step, steps, loss, history.tokens / history.train_seconds))
+                tensorboard.write_events(job.folder, history)
+            report(now)
         (stopping,) = engine.reduce([stop()])
         is_best = settings.keeps_best and history.best_step == step
         if stopping or (not is_last and (is_best or step % settings.checkpoint_steps == 0)):
@@ -130,12 +135,14 @@ def _step(
     return loss
 
 
-def _evaluate(job: Job, stepper: Stepper, history: History) -> None:
+def _evaluate(job: Job, stepper: Stepper, history: History) -> Facts:
+    if history.dev_curve and history.dev_curve[-1]["step"] == history.step:
+        return history.dev_curve[-1]
     totals = stepper.evaluate(job.dev)
     if not math.isfinite(totals.loss):
         raise _diverged(job, stepper.engine, history, totals.loss)
     mistakes = {MISTAKES: totals.mean(MISTAKES)} if MISTAKES in totals.sums else {}
-    history.dev_curve.append({"step": history.step, "loss": totals.loss, **mistakes})
+    return {"step": history.step, "loss": totals.loss, **mistakes}
 
 
 def _prune(job: Job, engine: Engine, history: History, count: int) -> list[int]:
@@ -149,13 +156,13 @@ def _prune(job: Job, engine: Engine, history: History, count: int) -> list[int]:
     return good[-count:]
 
 
-def _diverged(job: Job, engine: Engine, history: History, loss: float) -> UserError:
+def _diverged(job: Job, engine: Engine, history: History, loss: float) -> Diverged:
     kept = [
         checkpoints.place(job.checkpoints, step)
         for step in _prune(job, engine, history, job.settings.checkpoints)
     ]
     engine.reduce([0])
-    return UserError(
+    return Diverged(
         f"Training diverged at step {history.step}: the loss is {loss:.3g}. "
         f"Lower the learning rate, now {job.settings.learning_rate:g}."
         + (f" The last good checkpoint is {storage.redact(kept[-1])}." if kept else "")
@@ -172,7 +179,7 @@ def _finish(job: Job, engine: Engine, history: History, facts: dict[str, int]) -
         with storage.reading_folder(checkpoints.place(job.checkpoints, kept)) as local:
             _export(job, engine, checkpoints.stored_weights(local), f"{job.folder}/model")
     if not engine.rank:
-        tensorboard.write_events(f"{job.folder}/tensorboard", history)
+        tensorboard.write_events(job.folder, history)
         layout = {
             "workers": engine.ranks,
             "engine": type(engine).__name__,

@@ -8,6 +8,7 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,12 @@ import pyarrow.fs
 import ray.train
 from ray import cloudpickle
 from ray.train.backend import Backend, BackendConfig
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from lexmill.runtime import cluster, storage
+from lexmill.runtime import cluster, resources, storage
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
 from lexmill.training import stopping
 from lexmill.training.history import Progress
 
@@ -26,6 +29,9 @@ if TYPE_CHECKING:
     from lexmill.training.loop import Job
 
 RESTARTS = 3
+"""In a row, without getting further than before."""
+WAITS = 30
+"""Ray Train gives up on its workers' start after a minute."""
 
 
 class _Trainer(DataParallelTrainer):  # type: ignore[misc]
@@ -76,22 +82,57 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
     """Runs the jobs in turn, on the workers that the first asks for.
 
     A worker that dies or gets SIGTERM is replaced, and the loop resumes from its last checkpoint.
+    Ray Train would ask for the same cores again, which the nodes that are left may not have.
     """
+    workers, among = jobs[0].settings.workers, cluster.trial_slots()
+    share, furthest, failures, waits = resources.for_training(workers, among), 0, 0, 0
+
+    def follow(now: Progress) -> None:
+        nonlocal furthest, failures, waits
+        if now.step > furthest:
+            furthest, failures, waits = now.step, 0, 0
+        report(now)
+
+    while True:
+        try:
+            return _attempt(jobs, share, follow)
+        except ray.train.TrainingFailedError as error:
+            if stopping.asked.is_set():
+                raise stopping.Stopped from None
+            if isinstance(getattr(error, "controller_failure", 0), WorkerGroupStartupTimeoutError):
+                if (waits := waits + 1) == WAITS:
+                    raise UserError(
+                        f"The cluster had no room for {workers} workers for {WAITS} minutes. Add "
+                        "nodes or lower train.workers, and the same command resumes the work."
+                    ) from None
+                log.info("  waiting for room for %d workers", workers)
+            elif (failures := failures + 1) > RESTARTS:
+                raise
+            else:
+                log.info("  a worker was lost, so all start again from the last checkpoint")
+        with suppress(UserError):  # a lost node may yet be replaced
+            share = resources.for_training(workers, among)
+
+
+def _attempt(
+    jobs: Sequence["Job"], share: dict[str, int], report: Callable[[Progress], object]
+) -> None:
     workers, scratch = jobs[0].settings.workers, f"{jobs[0].folder}/ray"
-    resources = cluster.training_resources(workers)
-    mailbox = ray.remote(num_cpus=0)(_Mailbox).remote()
+    mailbox = ray.remote(num_cpus=0, **resources.beside_driver())(_Mailbox).remote()
     filesystem, path = storage.locate(scratch)
     trainer = _Trainer(
         partial(_work, cloudpickle.dumps(jobs), mailbox),
         backend_config=_OwnRendezvous(),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=dict(resources)
+            num_workers=workers, use_gpu="GPU" in share, resources_per_worker=dict(share)
         ),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,
             storage_path=path,
             storage_filesystem=pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem)),
-            failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+            failure_config=ray.train.FailureConfig(
+                controller_failure_limit=0, max_preemption_failures=0
+            ),
         ),
     )
     ended = threading.Event()
@@ -108,8 +149,8 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
             ended.set()
     ray.kill(mailbox)
     storage.remove(scratch)
-    if mistakes := relayed.result():
-        raise max(mistakes, key=lambda mistake: len(str(mistake)))  # rank 0 knows the most
+    if errors := relayed.result():
+        raise max(errors, key=lambda error: len(str(error)))  # rank 0 knows the most
     if failure:
         raise failure
     if not all(storage.exists(job.result) for job in jobs):
@@ -124,14 +165,18 @@ def _work(jobs: bytes, mailbox: Any) -> None:
 
 def _relay(
     mailbox: Any, report: Callable[[Progress], object], ended: threading.Event
-) -> list[UserError]:
-    mistakes = []
+) -> list[Exception]:
+    """The workers' mistakes, or what `report` raised, which ends the training too."""
+    errors: list[Exception] = []
     running = True
     while running:
         running = not ended.wait(0.2)
-        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set())):
+        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set() or bool(errors))):
             if isinstance(message, UserError):
-                mistakes.append(message)
-            else:
-                report(message)
-    return mistakes
+                errors.append(message)
+            elif not errors:
+                try:
+                    report(message)
+                except Exception as error:
+                    errors.append(error)
+    return errors

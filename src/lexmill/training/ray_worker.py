@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray.train
 import torch
 import torch.distributed as dist
@@ -65,6 +66,11 @@ def _join() -> None:
         MASTER_ADDR=host,
         MASTER_PORT=str(port),
     )
+    # Gloo would take the address of the host's name, which is often loopback's.
+    own = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(address.address == own for address in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     store = dist.TCPStore(host, port, ranks, is_master=rank == 0, **options)  # type: ignore[attr-defined]
     backend = "nccl" if on_gpu else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=ranks, timeout=_PATIENCE)

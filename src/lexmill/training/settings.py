@@ -1,7 +1,8 @@
 """The settings of one training."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal
 
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Amount, Count, Positive, Precision, Share, added, placement
@@ -84,6 +85,10 @@ class Training:
         if self.freeze_epochs and not self.freeze:
             raise UserError("train.freeze_epochs needs train.freeze, the parameters to hold still.")
 
+    def steps(self, examples: int) -> int:
+        steps = self.epochs * math.ceil(examples / self.batch_size)
+        return min(steps, self.max_steps or steps)
+
     def rate_at(self, step: int, steps: int) -> float:
         """The learning rate of a step, counted from 0."""
         rising = self.warmup_steps or round(self.warmup * steps)
@@ -92,3 +97,14 @@ class Training:
         if self.schedule == "constant":
             return self.learning_rate
         return self.learning_rate * (steps - step) / (steps - rising)
+
+
+def trainings_in(settings: Any) -> dict[str, Training]:
+    """Those of a recipe's settings, by their dotted keys."""
+    found = {}
+    for field in fields(settings):
+        if isinstance(value := getattr(settings, field.name), Training):
+            found[field.name] = value
+        elif is_dataclass(value):
+            found |= {f"{field.name}.{key}": own for key, own in trainings_in(value).items()}
+    return found

@@ -1,8 +1,8 @@
 """Training as steps of a plan: encode a table, then run the loop on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,9 +17,20 @@ from lexmill.tasks.base import TrainableTask
 from lexmill.training import stopping
 from lexmill.training.engines import Engine
 from lexmill.training.history import Progress
-from lexmill.training.loop import Job, snapshot_folder, train
+from lexmill.training.loop import Job, Report, snapshot_folder, train
 from lexmill.training.passes import Stepper
 from lexmill.training.settings import Training
+
+FROZEN = "-frozen"
+"""Ends the name of a training's first stage."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Gets a training's progress, with held-out scores after these percentages of its steps."""
+
+    percentages: Sequence[int]
+    report: Report
 
 
 def plan_training(
@@ -30,8 +41,13 @@ def plan_training(
     seed: int,
     rows: Step,
     dev_rows: Step | None = None,
+    *,
+    key: str = "train",
 ) -> Step:
-    """Adds the steps that train on a table of the task's rows. The last holds `model/`."""
+    """Adds the steps that train on a table of the task's rows. The last holds `model/`.
+
+    `settings` stand under `key` in the recipe's.
+    """
     settings.check()
     if not isinstance(task.model.origin, Step):
         plan.put_first(plan.add(f"check-{name}", check_training, task, settings.is_distributed))
@@ -42,10 +58,13 @@ def plan_training(
         frozen = replace(
             settings, epochs=settings.freeze_epochs, freeze_epochs=0, learning_rate=rate
         )
-        first = plan.add(f"{name}-frozen", fit, task, frozen, seed, examples, dev)
+        first = plan.add(name + FROZEN, fit, task, frozen, seed, examples, dev)
+        plan.keys[first] = key
         task, seed = replace(task, model=Model.trained_by(first)), seed + 1
         settings = replace(settings, freeze=(), freeze_epochs=0)
-    return plan.add(name, fit, task, settings, seed, examples, dev)
+    last = plan.add(name, fit, task, settings, seed, examples, dev)
+    plan.keys[last] = key
+    return last
 
 
 def snapshots(training: Step, settings: Training) -> dict[int, Model]:
@@ -71,23 +90,37 @@ def encode(here: Step, task: TrainableTask, rows: Step) -> Facts:
     return shards.map_table(here, task.schema, rows, partial(_encode, task))
 
 
-@step(version=1)
-def fit(
+def job_of(
     here: Step, task: TrainableTask, settings: Training, seed: int, examples: Step, dev: Step | None
-) -> Facts:
+) -> Job:
+    """Takes what `fit` takes."""
     if not tables.count_rows(examples):
         causes = "".join(f" {n:,} rows: {why}." for why, n in examples.facts()["rejected"].items())
         raise UserError(f"The step {here.name!r} has nothing to train on.{causes}")
     dev_shards = tables.shard_uris(dev) if dev else []
-    job = Job(task, settings, seed, here.folder, tables.shard_uris(examples), dev_shards)
+    return Job(task, settings, seed, here.folder, tables.shard_uris(examples), dev_shards)
+
+
+@step(version=1)
+def fit(
+    here: Step,
+    task: TrainableTask,
+    settings: Training,
+    seed: int,
+    examples: Step,
+    dev: Step | None,
+    watch: Watch | None = None,
+) -> Facts:
+    job = job_of(here, task, settings, seed, examples, dev)
     if not storage.exists(job.result):
         with stopping.listening(), ExitStack() as stack:
-            _run(job, _Meter(here.name, stack))
+            watch = watch or Watch((), _Meter(here.name, stack))
+            _run(replace(job, watched=watch.percentages), watch.report)
     storage.remove(job.checkpoints)
     return read_versioned(job.result)
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def measure_loss(here: Step, task: TrainableTask, settings: Training, examples: Step) -> Facts:
     """Of a model as it stands, on encoded examples."""
     alone = Training(precision=settings.precision, micro_tokens=settings.micro_tokens)
@@ -108,14 +141,14 @@ def _require_ray(is_distributed: bool) -> None:
         raise UserError("Several workers or a ZeRO stage need Ray. Leave out ray=never.")
 
 
-def _run(job: Job, meter: "_Meter") -> None:
+def _run(job: Job, report: Report) -> None:
     _require_ray(job.settings.is_distributed)
-    if cluster.wanted(large=job.settings.is_distributed):
+    if cluster.trial_slots() or cluster.wanted(large=job.settings.is_distributed):
         from lexmill.training.on_ray import train_on_ray
 
-        train_on_ray([job], meter)
+        train_on_ray([job], report)
     else:
-        train(job, meter, stopping.asked.is_set)
+        train(job, report, stopping.asked.is_set)
 
 
 class _Meter:

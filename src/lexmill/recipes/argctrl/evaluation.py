@@ -24,7 +24,7 @@ from lexmill.recipes.argctrl.labelling import topics_and_texts
 from lexmill.recipes.argctrl.novelty import TrainingText
 from lexmill.recipes.argctrl.stance import StanceLabeller, StanceModels
 from lexmill.recipes.argctrl.topics import with_claim
-from lexmill.runtime import shards, tables
+from lexmill.runtime import sampling, shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.reading import InputFile
@@ -47,12 +47,12 @@ Synonyms = Callable[[str], Collection[str]]
 def generate(here: Step, bundle: Bundle, count: int, seed: int, with_aspects: bool) -> Facts:
     """Arguments for a random draw of the trained codes."""
     codes = sorted(bundle.codes())
-    drawn = sorted(random.Random(seed).sample(codes, min(count, len(codes))))
+    drawn = sampling.first(sorted(random.Random(seed).sample(codes, min(count, len(codes)))))
     write = partial(_argue, Arguer(bundle, with_aspects=with_aspects))
     return shards.map_shards(here, GENERATED, [*tables.batched(drawn, 32)], write, uses_model=True)
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def counter_examples(here: Step, bundle: Bundle, references: Step, count: int) -> Facts:
     """Counter-arguments to reference arguments, taking the topics in turn."""
     arguer = Arguer(bundle)
@@ -112,7 +112,7 @@ def score_text(
     return {"metrics": metrics}
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def judge_stances(here: Step, outputs: Outputs, judge: StanceModels) -> Facts:
     labeller = StanceLabeller(judge)
     metrics = {}
@@ -126,7 +126,7 @@ def judge_stances(here: Step, outputs: Outputs, judge: StanceModels) -> Facts:
     return {"metrics": metrics}
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def nearest_training(here: Step, outputs: Outputs, grouped: Step, embedder: Model) -> Facts:
     """For each argument, the training sentence with the nearest embedding."""
     embed = Predictor(Embed(embedder), "auto")
@@ -156,7 +156,7 @@ def nearest_training(here: Step, outputs: Outputs, grouped: Step, embedder: Mode
     return {"metrics": metrics, "nearest": {text: nearest[text] for text in written[""]}}
 
 
-@step(version=2)
+@step(version=2, uses_model=True)
 def rate_quality(
     here: Step, outputs: Outputs, references: Step, model: Model, theses: dict[str, str]
 ) -> Facts:

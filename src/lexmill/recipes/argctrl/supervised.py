@@ -62,7 +62,9 @@ def plan_labeller(
         "tagger": Tag(base, length),
     }.get(kind, Regress(base, length))
     train, dev = (plan.add(f"{kind}-{s}", examples, kind, labelled, s) for s in ("train", "dev"))
-    model = Model.trained_by(plan_training(plan, kind, task, settings.train, seed, train, dev))
+    key = f"{kind}.train"
+    training = plan_training(plan, kind, task, settings.train, seed, train, dev, key=key)
+    model = Model.trained_by(training)
     top *= kind == "ranker"  # so that no other step depends on it
     return Trained(model, plan.add(f"{kind}-scores", score_labeller, kind, model, labelled, top))
 
@@ -112,7 +114,7 @@ def examples(here: Step, kind: Kind, labelled: Step, split: str) -> Facts:
     return tables.write_table(here, EXAMPLES, rows)
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def score_labeller(here: Step, kind: Kind, model: Model, labelled: Step, top: int) -> Facts:
     metrics: dict[str, float] = {}
     for split, prefix in (("dev", f"{kind}_dev"), ("test", kind)):

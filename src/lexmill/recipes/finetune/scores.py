@@ -36,7 +36,7 @@ def score_results(here: Step, kind: Kind, rows: Step, results: Step) -> Facts:
     return facts | {"samples": samples}
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def score_vectors(here: Step, task: Embed, rows: Step) -> Facts:
     """The cosines' correlation with the labels; without those, how a text ranks its own pair."""
     embed, cosines, labels, ranks = Predictor(task), [], [], []

@@ -8,7 +8,7 @@ Our AdamW corrects its bias, and the entities' position table starts as a copy o
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lexmill.recipes.global_ed.settings import PRESETS, Settings
+from lexmill.recipes.global_ed.settings import PRESETS, Settings, sweep_defaults
 from lexmill.running import Recipe, Results
 from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Plan
@@ -36,4 +36,5 @@ RECIPE = Recipe(
     PRESETS,
     _plan,
     ranker=_ranker,
+    sweep=sweep_defaults,
 )

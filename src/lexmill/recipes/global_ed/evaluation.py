@@ -35,7 +35,7 @@ class Trained:
         return Disambiguator(self.model, card, open_index(self.index), rows)
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def weigh_prior(here: Step, trained: Trained, dev: Step) -> Facts:
     documents, ranker = list(tables.read_rows(dev)), trained.load()
     answers, scored = ranker.answers(documents, ranker.described(documents)), []
@@ -46,7 +46,7 @@ def weigh_prior(here: Step, trained: Trained, dev: Step) -> Facts:
     return {"mix": asdict(fit_mix(scored)), "mentions": len(scored)}
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def score_set(
     here: Step, trained: Trained, weighed: Step, documents: Step, links: Sequence[Step]
 ) -> Facts:

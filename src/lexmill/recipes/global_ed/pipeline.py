@@ -98,7 +98,10 @@ def _plan_models(
     )
     task = replace(task, entities=known, masked=settings.pretrain_masked)
     if articles:
-        pretrained = plan_training(plan, "pretrain", task, settings.pretrain, seed, articles)
+        dev = sets["dev"] if settings.pretrain.keeps_best else None
+        pretrained = plan_training(
+            plan, "pretrain", task, settings.pretrain, seed, articles, dev, key="pretrain"
+        )
         task = replace(task, model=Model.trained_by(pretrained))
     if train:
         task = replace(task, masked=settings.train_masked, among_candidates=True)

@@ -1,7 +1,7 @@
 """The settings of `global-ed`. The defaults are the paper's."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -117,3 +117,10 @@ PRESETS = {
     "small": _SMALL,
     "paper": Settings(),
 }
+
+
+def sweep_defaults(chosen: Settings, training: str) -> dict[str, Any]:
+    """Pretraining measures the dev documents only if it is to keep its best step."""
+    if training == "pretrain" or (not training and chosen.data.wikipedia and not chosen.data.train):
+        return {"sweep.training": "pretrain", "pretrain.keep": "best"}
+    return {}

@@ -7,7 +7,7 @@ momentum encoder has no dropout, and a queued key of a pair that shares a senten
 
 from collections.abc import Callable
 
-from lexmill.recipes.ppa.settings import ABLATIONS, PRESETS, Settings
+from lexmill.recipes.ppa.settings import ABLATIONS, PRESETS, Settings, sweep_defaults
 from lexmill.running import Recipe, Results
 from lexmill.runtime.steps import Plan
 
@@ -19,5 +19,10 @@ def _plan(settings: Settings, plan: Plan) -> Callable[[], Results]:
 
 
 RECIPE = Recipe(
-    "ppa", "Aligns a multilingual encoder on translations", PRESETS, _plan, ablations=ABLATIONS
+    "ppa",
+    "Aligns a multilingual encoder on translations",
+    PRESETS,
+    _plan,
+    ablations=ABLATIONS,
+    sweep=sweep_defaults,
 )

@@ -77,10 +77,12 @@ def select_pairs(
     return facts
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def find_translations(here: Step, task: Embed, pairs: Step) -> Facts:
     """How often a sentence's nearest on the other side is its translation, in both directions."""
     rows, embed = list(tables.read_rows(pairs, _PAIRS.names)), Predictor(task)
+    if not rows:
+        raise UserError(f"There are no {pairs.name}. Raise data.held_out, or give more pairs.")
     right = {(row["src"], row["tgt"]) for row in rows}
     src, tgt = (list(dict.fromkeys(row[side] for row in rows)) for side in _PAIRS.names)
     sources, targets = embed.matrix(src), embed.matrix(tgt)

@@ -7,7 +7,7 @@ from typing import Literal
 from lexmill.curate.language import two_letter_code
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns, Kind
-from lexmill.formats.sets import sample_folder
+from lexmill.formats.sets import plan_held_out, sample_folder
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.inference.trained import Card
@@ -125,7 +125,13 @@ def _align(plan: Plan, settings: Settings, base: Model, tests: list[Step]) -> Mo
     rows = plan.add("pairs", pairs.select_pairs, Embed(base), curated, lengths, data.pairs)
     task = Align(base, length, settings.align)
     plan.add("align-card", write_card, Card("embed", length, pooling=settings.align.pooling))
-    return Model.trained_by(plan_training(plan, "align", task, settings.train, settings.seed, rows))
+    rows, dev = plan_held_out(plan, rows, data.held_out, settings.seed)
+    training = plan_training(plan, "align", task, settings.train, settings.seed, rows, dev)
+    aligned = Model.trained_by(training)
+    if dev:
+        encoder = embedding(aligned, length, settings.align.pooling)
+        plan.add("dev-retrieval", pairs.find_translations, encoder, dev)
+    return aligned
 
 
 def _fine_tune(plan: Plan, settings: Settings, name: Transfer, model: Model, sides: Sides) -> None:
@@ -148,7 +154,8 @@ def _fine_tune(plan: Plan, settings: Settings, name: Transfer, model: Model, sid
             task = transfer.Switched(model, length, plain=plain)
             own = replace(training, batch_size=max(training.batch_size // 2, 1))
         folder = name if code == english else f"{name}-{code}"
-        trained = plan_training(plan, f"model-{folder}", task, own, settings.seed, rows)
+        sets = plan_held_out(plan, rows, settings.data.held_out * (code == english), settings.seed)
+        trained = plan_training(plan, f"model-{folder}", task, own, settings.seed, *sets, key=name)
         models[code] = Model.trained_by(trained)
     layouts = transfer.LAYOUTS[:-1] if name == "nli" else ()
     card = Card(_KINDS[name], length, paired=True, layouts=layouts)

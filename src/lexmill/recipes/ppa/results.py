@@ -43,6 +43,8 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
     blocks: list[Block] = [table]
     if aligned := steps.get("align"):
         metrics |= manifests.training_metrics(aligned)
+        if dev := steps.get("dev-retrieval"):
+            metrics["dev_retrieval"] = dev.facts()["accuracy"]
         folders["model"] = {aligned.path("model"): "", steps["align-card"].path("files"): ""}
         stages = [manifests.stage(f"Curated, {code}", s) for code, s in under("curated-").items()]
         stages.append(manifests.stage("Pairs to align on", steps["pairs"]))

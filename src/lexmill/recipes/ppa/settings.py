@@ -1,7 +1,7 @@
 """The settings of `ppa`. The defaults are the paper's."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -37,6 +37,8 @@ class Data:
     """Of each side."""
     max_tokens: Positive = 128
     """Of both sides together."""
+    held_out: Count = 0
+    """About so many of the pairs, and of each task's English rows, are dev rows."""
     nli: Labelled = Labelled()
     qa: Labelled = Labelled(max_length=386)
 
@@ -108,3 +110,12 @@ PRESETS = {
     "small": _SMALL,
     "paper": Settings(),
 }
+
+
+def sweep_defaults(chosen: Settings, training: str) -> dict[str, Any]:
+    """MoCo's loss also falls when its queue goes stale, so retrieval judges the alignment."""
+    if training in ("nli", "qa"):
+        return {"data.held_out": 1000}
+    moco = {"space.align.temperature": "0.02..0.2:log", "space.align.momentum": "0.99,0.999"}
+    judging = {"data.held_out": 1000, "sweep.metric": "dev_retrieval", "sweep.prune": False}
+    return judging | (moco if chosen.align.moco else {})

@@ -7,7 +7,7 @@ and by default only the training sets' own held-out rows choose the checkpoint.
 
 from collections.abc import Callable
 
-from lexmill.recipes.stance.settings import ABLATIONS, PRESETS, Settings
+from lexmill.recipes.stance.settings import ABLATIONS, PRESETS, Settings, sweep_defaults
 from lexmill.running import Recipe, Results
 from lexmill.runtime.steps import Plan
 
@@ -24,4 +24,5 @@ RECIPE = Recipe(
     PRESETS,
     _plan,
     ablations=ABLATIONS,
+    sweep=sweep_defaults,
 )

@@ -1,7 +1,7 @@
 """The settings of `stance`. The defaults are those of the original's best run."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -123,3 +123,7 @@ _SMALL = override(
     },
 )
 PRESETS = {"tiny": override(_SMALL, {"train.max_steps": 3}), "small": _SMALL, "paper": Settings()}
+
+
+def sweep_defaults(chosen: Settings, training: str) -> dict[str, Any]:
+    return {"space.loss.negatives": "0,1,2", "space.loss.mlm": "0,0.5"}

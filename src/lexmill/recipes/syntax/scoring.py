@@ -22,7 +22,7 @@ SAMPLES = 6
 _LONGER = 2
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def predict_sets(here: Step, task: Seq2Seq, sets: Mapping[str, Step], limit: int) -> Facts:
     """Of each set the first `limit` rows, or all."""
     write, facts = Generator(task), {}

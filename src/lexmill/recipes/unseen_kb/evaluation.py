@@ -16,7 +16,7 @@ from lexmill.runtime.steps import Facts, Step, step
 RECALL_AT = (1, 8, 32)
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def find_candidates(here: Step, documents: Step, index: Step, k: int) -> Facts:
     """The right entity is never added: a miss here is an error of the reranker too."""
     opened, depths = open_index(index), sorted({*RECALL_AT, k})
@@ -35,7 +35,7 @@ def find_candidates(here: Step, documents: Step, index: Step, k: int) -> Facts:
     }
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def weigh_index(here: Step, model: Model, card: Card, sets: Sequence[tuple[Step, Step]]) -> Facts:
     """`sets` are dev documents with candidates, and their indexes."""
     scored = [one for own in sets for _, one in _scored(model, card, *own)]
@@ -48,7 +48,7 @@ def weigh_index(here: Step, model: Model, card: Card, sets: Sequence[tuple[Step,
     }
 
 
-@step(version=1)
+@step(version=1, uses_model=True)
 def score_set(
     here: Step, model: Model, card: Card, weighed: Step, documents: Step, index: Step
 ) -> Facts:

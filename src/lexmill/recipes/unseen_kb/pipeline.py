@@ -88,7 +88,7 @@ class _Planner:
         )
         rows = self._pairs("train", train), self._pairs("train-dev", dev)
         trained = plan_training(
-            self.plan, "generator", task, settings.generator, settings.seed, *rows
+            self.plan, "generator", task, settings.generator, settings.seed, *rows, key="generator"
         )
         return Model.trained_by(trained)
 
@@ -99,7 +99,9 @@ class _Planner:
         task = replace(self.task, attributes=attributes, flattening=how)
         for stage, own in rows.items():
             training = getattr(self.settings, stage)
-            trained = plan_training(self.plan, f"{self.name}-{stage}", task, training, seed, *own)
+            trained = plan_training(
+                self.plan, f"{self.name}-{stage}", task, training, seed, *own, key=stage
+            )
             task = replace(task, model=Model.trained_by(trained))
         return task.model, Card(attributes, how, self.settings.rerank)
 

@@ -1,0 +1,168 @@
+"""The Ray cluster that KubeRay is asked for: a head, workers that stay, and spot workers."""
+
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+Manifest = dict[str, Any]
+
+HOME, USER = "/home/lexmill", 1000
+SETTINGS = "/etc/lexmill/settings.yaml"
+APP = "app.kubernetes.io/instance"
+SERVE_PORT, DASHBOARD_PORT, AGENT_PORT = 8000, 8265, 52365
+STORAGE_SECRET = "lexmill-storage"
+STOP_SECONDS = 120
+"""Between SIGTERM and SIGKILL, to save a checkpoint."""
+
+# How EKS, Karpenter, GKE and AKS mark spot nodes.
+_SPOT = {
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "karpenter.sh/capacity-type": "spot",
+    "cloud.google.com/gke-spot": "true",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+}
+_UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    cores: int
+    memory: int
+    """GiB, with the object store."""
+    least: int = 1
+    most: int = 1
+    gpus: int = 0
+    is_spot: bool = False
+
+    @property
+    def store(self) -> int:
+        """GiB. Steps write their results to the run's folder, so little passes through it."""
+        return max(self.memory // 8, 1)
+
+
+HEAD = Group("head", 2, 8)
+
+
+@dataclass(frozen=True)
+class Pods:
+    name: str
+    image: str
+    service_account: str = ""
+    serves: bool = False
+
+    def cluster(self, groups: list[Group]) -> Manifest:
+        """KubeRay makes a Secret with a random token, and gives it to every Ray container."""
+        return {
+            "rayVersion": metadata.version("ray"),
+            "authOptions": {"mode": "token"},
+            "enableInTreeAutoscaling": True,
+            "autoscalerOptions": {
+                "version": "v2",
+                "idleTimeoutSeconds": 120,
+                "securityContext": _UNPRIVILEGED,
+            },
+            "headGroupSpec": {
+                "serviceType": "ClusterIP",
+                "enableIngress": False,
+                "rayStartParams": {"num-cpus": "0", **_start(HEAD)},
+                "template": self._template(HEAD),
+            },
+            "workerGroupSpecs": [
+                {
+                    "groupName": group.name,
+                    "replicas": group.least,
+                    "minReplicas": group.least,
+                    "maxReplicas": group.most,
+                    "rayStartParams": _start(group),
+                    "template": self._template(group),
+                }
+                for group in groups
+            ],
+        }
+
+    def _template(self, group: Group) -> Manifest:
+        # A pod's own /dev/shm has 64 MiB, and torch's workers need some beside the store.
+        shared = {"medium": "Memory", "sizeLimit": f"{group.store + 1}Gi"}
+        spec: Manifest = {
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": USER,
+                "runAsGroup": USER,
+                "fsGroup": USER,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "terminationGracePeriodSeconds": STOP_SECONDS + 30,
+            "containers": [self._container(group)],
+            "volumes": [
+                {"name": "shm", "emptyDir": shared},
+                {"name": "lexmill", "configMap": {"name": self.name}},
+            ],
+        }
+        if self.service_account:
+            spec["serviceAccountName"] = self.service_account
+        if group.gpus:
+            spec["tolerations"] = [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+        if group.is_spot:
+            spec |= _on_spot_nodes()
+        return {"metadata": {"labels": {APP: self.name}}, "spec": spec}
+
+    def _container(self, group: Group) -> Manifest:
+        size = {"cpu": str(group.cores), "memory": f"{group.memory}Gi"}
+        size |= {"nvidia.com/gpu": str(group.gpus)} if group.gpus else {}
+        variables = {
+            "HOME": HOME,
+            "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+        }
+        env: list[Manifest] = [{"name": name, "value": own} for name, own in variables.items()]
+        if self.serves:
+            token = {"secretKeyRef": {"name": f"{self.name}-token", "key": "token"}}
+            env.append({"name": "LEXMILL_TOKEN", "valueFrom": token})
+        alive = _probe(AGENT_PORT, "/api/healthz")
+        is_ready = _probe(SERVE_PORT, "/-/healthz") if self.serves and group != HEAD else alive
+        container = {
+            "name": "ray",
+            "image": self.image,
+            "securityContext": _UNPRIVILEGED,
+            "resources": {"requests": size, "limits": size},
+            "env": env,
+            "envFrom": [{"secretRef": {"name": STORAGE_SECRET, "optional": True}}],
+            "startupProbe": alive | {"failureThreshold": 60},
+            "livenessProbe": alive | {"failureThreshold": 24},
+            "readinessProbe": is_ready | {"failureThreshold": 3},
+            "volumeMounts": [
+                {"name": "shm", "mountPath": "/dev/shm"},
+                *map(_mounted, (SETTINGS, f"{HOME}/ray_bootstrap_config.yaml")),
+            ],
+        }
+        if self.serves:
+            ports = {"serve": SERVE_PORT}
+            ports |= {"gcs-server": 6379, "dashboard": DASHBOARD_PORT} if group == HEAD else {}
+            container["ports"] = [{"name": name, "containerPort": n} for name, n in ports.items()]
+        return container
+
+
+def _start(group: Group) -> dict[str, str]:
+    return {"object-store-memory": str(group.store << 30)}
+
+
+def _probe(port: int, path: str) -> Manifest:
+    """KubeRay's own probes may run wget, which the image lacks. These paths need no token."""
+    return {"httpGet": {"port": port, "path": path}, "periodSeconds": 5, "timeoutSeconds": 5}
+
+
+def _mounted(path: str) -> Manifest:
+    name = path.rpartition("/")[2]
+    return {"name": "lexmill", "mountPath": path, "subPath": name, "readOnly": True}
+
+
+def _on_spot_nodes() -> Manifest:
+    """Preferred, so that the group also runs where there are none."""
+    marks = [{"key": key, "operator": "In", "values": [value]} for key, value in _SPOT.items()]
+    terms = [{"weight": 100, "preference": {"matchExpressions": [mark]}} for mark in marks]
+    return {
+        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}},
+        "tolerations": [{"key": key, "operator": "Exists"} for key in _SPOT],
+    }
