@@ -16,12 +16,14 @@ from pathlib import Path
 
 import psutil
 
-YELP, AMAZON = "find/yelp_labelled.txt.gz", "find/amazon_cells_labelled.txt.gz"
+TEXTS = "find/yelp_labelled.txt.gz data.text_column=1"
+YELP = f"{TEXTS} data.label_column=2"
+AMAZON = YELP.replace("yelp", "amazon_cells")
 NEWS, SICK = "ppa/ntrex/newstest2019-src.eng.txt.gz", "artifacts/sick/SICK_train.txt.gz"
 MINI_LM, DISTIL_GPT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 FITTED = {
     "fitted-classify": f"finetune data.train={{}}/{YELP} model={MINI_LM} train.epochs=2",
-    "fitted-lm": f"finetune task=causal_lm data.train={{}}/{YELP} model={DISTIL_GPT} "
+    "fitted-lm": f"finetune task=causal_lm data.train={{}}/{TEXTS} model={DISTIL_GPT} "
     "train.epochs=1 train.batch_size=64 train.max_steps=6",
     **{
         f"fitted-zero{zero}": f"finetune data.train={{}}/{YELP} train.max_steps=12 "
@@ -39,7 +41,8 @@ RUNS = {
     "argctrl": "argctrl",
 }
 FORETELL = """
-import sys, lexmill
+import sys, lexmill.runtime.progress
+lexmill.runtime.progress.show_progress()
 found = lexmill.plan(sys.argv[1], dict(w.split("=", 1) for w in sys.argv[3:]), out=sys.argv[2])
 print(found, file=sys.stderr)
 print(found.seconds, max(training.gib for training in found.trainings))

@@ -16,8 +16,8 @@ RAY_GIB = 1.5
 GPU_SHARE = 0.35
 """Of a GPU's peak, that a training is taken to reach. It has not been measured."""
 RAY_TRAIN_SECONDS = 25
-DISK_BYTES = 1e9
-"""A second."""
+DISK_BYTES, ZERO_BYTES = 1e9, 1.7e8
+"""A second: to a file, and of weights that a core takes through ZeRO's copies."""
 HELD_OUT_COST = 0.27
 """Of a held-out token, against one that is trained on."""
 
@@ -85,10 +85,13 @@ def seconds(trained: Trained, layout: Training, machines: Machines) -> float:
     width = 2 if layout.weights == "bf16" else 4
     whole, learnt = width * (footprint.trained + footprint.frozen), width * footprint.trained
     saves = trained.steps // layout.checkpoint_steps + trained.measurements * layout.keeps_best
-    exports = trained.steps // (layout.snapshot_steps or trained.steps)
-    other = max(trained.other_seconds, (3 * learnt * saves + (1 + exports) * whole) / DISK_BYTES)
+    exports = trained.steps // (layout.snapshot_steps or trained.steps + 1)
+    files = (3 * learnt * saves + exports * whole) / DISK_BYTES
+    files += trained.other_seconds or 2 * whole / DISK_BYTES
+    if layout.stage and not machines.gpus:
+        alone += trained.steps * learnt / ZERO_BYTES
     on_ray = layout.is_distributed or not machines.is_this_one
-    return alone / used + _exchange(trained, layout, machines) + other + RAY_TRAIN_SECONDS * on_ray
+    return alone / used + _exchange(trained, layout, machines) + files + RAY_TRAIN_SECONDS * on_ray
 
 
 def _exchange(trained: Trained, layout: Training, machines: Machines) -> float:

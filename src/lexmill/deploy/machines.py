@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -68,15 +68,23 @@ class _Keys:
 
 @dataclass
 class _NodeType:
-    resources: dict[str, float]
+    resources: dict[str, float] = field(default_factory=dict)
     max_workers: int | None = None
 
 
 @dataclass
+class _Provider:
+    worker_ips: list[str] = field(default_factory=list)
+
+
+@dataclass
 class _Profile:
-    available_node_types: dict[str, _NodeType]
-    head_node_type: str
+    provider: _Provider
+    available_node_types: dict[str, _NodeType] = field(default_factory=dict)
+    head_node_type: str = ""
     max_workers: int = 2
+    metadata: _NodeType = field(default_factory=_NodeType)
+    """Ray allows one's own machines no node types, so their resources stand here."""
 
 
 def this_machine() -> Machines:
@@ -126,8 +134,8 @@ def _from_profile(uri: str) -> Machines:
         with reading.open_text(reading.one_file(uri)) as stream:
             profile = msgspec.convert(yaml.safe_load(stream), _Profile, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError) as error:
-        raise UserError(f"{uri} is no file for `ray up` with node types: {error}.") from None
-    groups = []
+        raise UserError(f"{uri} is no file for `ray up`: {error}.") from None
+    groups = [(len(profile.provider.worker_ips) + 1, profile.metadata.resources)]
     for name, kind in profile.available_node_types.items():
         is_head = name == profile.head_node_type
         most = profile.max_workers * (not is_head) if kind.max_workers is None else kind.max_workers

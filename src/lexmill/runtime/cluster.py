@@ -12,8 +12,9 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import DEFAULT, patch
@@ -189,25 +190,15 @@ def has_cluster() -> bool:
 
 
 def _require_shared() -> None:
-    """Asks each node that has not been asked yet. One that dies meanwhile writes nothing."""
-    import ray
-
-    own = ray.get_runtime_context().get_node_id()
-    others = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
     for uri, asked in _shared.items():
-        looks = {}
-        for node in others.keys() - asked - {own}:
-            there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-            looks[node] = ray.remote(num_cpus=0, scheduling_strategy=there)(_sees).remote(uri)
-        for node, look in looks.items():
-            with suppress(ray.exceptions.RayError):
-                if cause := ray.get(look):
-                    raise UserError(
-                        f"The node {others[node]['NodeManagerAddress']} does not see --out "
-                        f"{uri.rpartition('/')[0]} ({cause}). Name a folder that all nodes mount, "
-                        "or a URL such as s3:// that all have credentials for."
-                    )
-                asked.add(node)
+        for node, (address, cause) in resources.ask_nodes(partial(_sees, uri), asked).items():
+            if cause:
+                raise UserError(
+                    f"The node {address} does not see --out {uri.rpartition('/')[0]} ({cause}). "
+                    "Name a folder that all nodes mount, or a URL such as s3:// that all have "
+                    "credentials for."
+                )
+            asked.add(node)
 
 
 def _sees(uri: str) -> str:

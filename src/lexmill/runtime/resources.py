@@ -1,18 +1,21 @@
 """What the nodes of the connected Ray cluster have, and the share that each kind of worker gets."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from lexmill.runtime.errors import UserError
 
 MOST_NODES = 2000
 """Of a group that the autoscaler may grow without a limit."""
 
+T = TypeVar("T")
 Node = Mapping[str, float]
 
 
 def cores() -> int:
+    """Of the nodes that run, and at least 1: the autoscaler may not have added any yet."""
     return max(_total(_running(), "CPU"), 1)
 
 
@@ -57,6 +60,22 @@ def beside_driver() -> dict[str, Any]:
     import ray
 
     return {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
+
+
+def ask_nodes(question: Callable[[], T], but: Collection[str] = ()) -> dict[str, tuple[str, T]]:
+    """By id, each other node's address and answer. On return, Ray knows which nodes are dead."""
+    import ray
+
+    own, asked, answers = ray.get_runtime_context().get_node_id(), {}, {}
+    for node in ray.nodes():
+        if node["Alive"] and (id := node["NodeID"]) != own and id not in but:
+            there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(id, soft=False)
+            task = ray.remote(num_cpus=0, scheduling_strategy=there)(lambda: question())
+            asked[id] = node["NodeManagerAddress"], task.remote()
+    for id, (address, answer) in asked.items():
+        with suppress(ray.exceptions.RayError):
+            answers[id] = address, ray.get(answer)
+    return answers
 
 
 def _running() -> list[Node]:

@@ -74,8 +74,9 @@ class Footprint:
         states = 2 if settings.optimizer == "adamw" else 1
         optimiser = trained * ((states + 2) / workers if stage else states)
         gradients = trained / (workers if stage > 1 else 1)
-        buckets = min(self.trained, BUCKET_SIZE) * width * settings.is_distributed
-        held = whole / (workers if stage == 3 else 1) + gradients + buckets
+        buckets = min(self.trained, BUCKET_SIZE) * width * bool(stage)
+        # A heap keeps the room of the whole weights, which each worker loads.
+        held = whole / (workers if stage == 3 and on_gpu else 1) + gradients + buckets
         active = self._activations(settings) * _SLACK
         libraries = _LIBRARIES + _DEEPSPEED * settings.is_distributed
         if not on_gpu:  # the export fills a second network

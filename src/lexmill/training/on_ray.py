@@ -110,6 +110,7 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
                 raise
             else:
                 log.info("  a worker was lost, so all start again from the last checkpoint")
+        resources.ask_nodes(bool)
         with suppress(UserError):  # a lost node may yet be replaced
             share = resources.for_training(workers, among)
 

@@ -1,0 +1,108 @@
+# Written by `python -m lexmill.deploy.kustomize k8s`. See docs/kubernetes.md.
+apiVersion: ray.io/v1
+kind: RayService
+metadata:
+  name: lexmill-argctrl-service
+spec:
+  rayClusterConfig:
+    workerGroupSpecs:
+    - groupName: serve
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 1
+      rayStartParams:
+        object-store-memory: '1073741824'
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/instance: lexmill-argctrl-service
+        spec:
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 1000
+            runAsGroup: 1000
+            fsGroup: 1000
+            seccompProfile:
+              type: RuntimeDefault
+          terminationGracePeriodSeconds: 150
+          containers:
+          - name: ray
+            image: lexmill:gpu
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+            resources:
+              requests:
+                cpu: '4'
+                memory: '8Gi'
+                nvidia.com/gpu: '1'
+              limits:
+                cpu: '4'
+                memory: '8Gi'
+                nvidia.com/gpu: '1'
+            env:
+            - name: HOME
+              value: /home/lexmill
+            - name: RAY_JOB_STOP_WAIT_TIME_S
+              value: '120'
+            - name: RAY_USAGE_STATS_ENABLED
+              value: '0'
+            - name: RAY_USAGE_STATS_REPORT_URL
+              value: ''
+            - name: LEXMILL_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: lexmill-argctrl-service-token
+                  key: token
+            envFrom:
+            - secretRef:
+                name: lexmill-storage
+                optional: true
+            startupProbe:
+              httpGet:
+                port: 52365
+                path: /api/healthz
+              periodSeconds: 5
+              timeoutSeconds: 5
+              failureThreshold: 60
+            livenessProbe:
+              httpGet:
+                port: 52365
+                path: /api/healthz
+              periodSeconds: 5
+              timeoutSeconds: 5
+              failureThreshold: 24
+            readinessProbe:
+              httpGet:
+                port: 8000
+                path: /-/healthz
+              periodSeconds: 5
+              timeoutSeconds: 5
+              failureThreshold: 3
+            volumeMounts:
+            - name: shm
+              mountPath: /dev/shm
+            - name: lexmill
+              mountPath: /etc/lexmill/settings.yaml
+              subPath: settings.yaml
+              readOnly: true
+            - name: lexmill
+              mountPath: /home/lexmill/ray_bootstrap_config.yaml
+              subPath: ray_bootstrap_config.yaml
+              readOnly: true
+            ports:
+            - name: serve
+              containerPort: 8000
+          volumes:
+          - name: shm
+            emptyDir:
+              medium: Memory
+              sizeLimit: '2Gi'
+          - name: lexmill
+            configMap:
+              name: lexmill-argctrl-service
+          tolerations:
+          - key: nvidia.com/gpu
+            operator: Exists
