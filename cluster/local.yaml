@@ -14,7 +14,13 @@ auth:
 docker:
   image: REGISTRY/lexmill:cpu
   container_name: lexmill
-  run_options: [--ulimit nofile=65536:65536]
+  run_options:
+    - --ulimit nofile=65536:65536
+    - --env RAY_JOB_STOP_WAIT_TIME_S=120
+    - --env RAY_USAGE_STATS_ENABLED=0
+    - --env RAY_USAGE_STATS_REPORT_URL=
+    - --env RAY_grpc_client_keepalive_time_ms=10000
+    - --env RAY_grpc_client_keepalive_timeout_ms=30000
 
 # What each machine has, for `lexmill plan`. Ray finds that out by itself.
 metadata:
@@ -22,11 +28,10 @@ metadata:
 
 head_start_ray_commands:
   - >-
-    ulimit -n 65536; RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL= RAY_JOB_STOP_WAIT_TIME_S=120
     ray start --head --port=6379 --dashboard-host=127.0.0.1
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379
+  - ray start --address=$RAY_HEAD_IP:6379
 
 # The image has all that is needed.
 setup_commands: []

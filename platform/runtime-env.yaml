@@ -2,6 +2,6 @@
 #   ray job submit --runtime-env platform/runtime-env.yaml -- python jobs/argctrl.py --out s3://...
 # Put no credential here: Ray stores this, and shows it in its dashboard.
 working_dir: .
-excludes: ["/*", "!/src", "!/jobs", "__pycache__"]
+excludes: [/benchmarks, /docs, /k8s, /tests]  # and what .gitignore names
 env_vars:
   PYTHONPATH: src

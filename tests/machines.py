@@ -8,6 +8,7 @@ import ctypes
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -28,7 +29,7 @@ mount -t tmpfs tmpfs /tmp && mount -t tmpfs tmpfs /dev/shm && mkdir /tmp/home &&
 
 @cache
 def can_be_made():
-    pair = ["ip", "link", "add", "a", "type", "veth", "peer", "name", "b"]
+    pair = ["ip", "link", "add", "v0", "type", "veth", "peer", "name", "v1"]
     try:
         return subprocess.run([*_UNSHARE, *pair], capture_output=True).returncode == 0
     except OSError:
@@ -54,6 +55,8 @@ class Network(ExitStack):
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_failure_threshold": "3",
             "RAY_health_check_timeout_ms": "5000",
+            "RAY_grpc_client_keepalive_time_ms": "2000",
+            "RAY_grpc_client_keepalive_timeout_ms": "8000",
             "RAY_enable_worker_prestart": "0",
             "RAY_idle_worker_killing_time_threshold_ms": "60000",
         }
@@ -80,6 +83,7 @@ class Network(ExitStack):
         return self.inside(getattr(self._s3, action), Bucket="bucket", **options)
 
     def keys(self, prefix=""):
+        time.sleep(0.3)  # a test that polls would starve the server
         return [own["Key"] for own in self.s3("list_objects_v2", Prefix=prefix).get("Contents", ())]
 
     def read(self, key):

@@ -18,6 +18,7 @@ from lexmill import UserError
 from lexmill.cli import main
 from lexmill.deploy import kustomize, pods
 from lexmill.deploy.manifests import Kubernetes, Workload, as_yaml, render
+from lexmill.runtime.cluster import KEEPALIVE, NODE_VARIABLES
 
 TOOLS = ROOT / ".tools/bin"
 PROGRAMS = {
@@ -216,6 +217,8 @@ def test_a_profile_is_valid_for_rays_launcher(name):
     config = util.prepare_config(yaml.safe_load((ROOT / f"cluster/{name}.yaml").read_text()))
     util.validate_config(config)
     assert config["auth_mode"] == "token"
+    variables = {f"--env {name}={value}" for name, value in (NODE_VARIABLES | KEEPALIVE).items()}
+    assert variables <= set(config["docker"]["run_options"])
     head, worker = (
         start.make_context("start", shlex.split(command.partition("ray start")[2])).params
         for (command,) in (config["head_start_ray_commands"], config["worker_start_ray_commands"])

@@ -50,7 +50,7 @@ def network(tmp_path_factory):
 def dumps(tmp_path_factory):
     """The sample, in enough files that a node can be caught reading one."""
     folder = tmp_path_factory.mktemp("dumps")
-    for number in range(8):
+    for number in range(5):
         for path in SAMPLE.iterdir():
             (folder / f"{number}-{path.name}").write_bytes(path.read_bytes())
     return folder
@@ -60,6 +60,7 @@ def dumps(tmp_path_factory):
 def chosen(toy, gpt, dumps):
     """Without dropout, so that any number of workers takes the same course."""
     longer = {"train.epochs": 3, "train.checkpoint_steps": 5, "evaluate.codes": 2}
+    longer |= {"train.learning_rate": 1e-3}
     return toy | longer | {"model": gpt, "data.train": dumps}
 
 
@@ -117,7 +118,7 @@ def test_nodes_that_die_in_ingest_and_in_training_change_nothing(network, on_s3,
     assert (there["workers"], there["tokens"]) == (2, here["tokens"])
     assert 0 < there["resumed_at"] < there["steps"]
     losses = [[point["loss"] for point in own["curve"]] for own in (there, here)]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
 def test_a_ray_jobs_entrypoint_is_the_same_run(network, on_s3):

@@ -126,7 +126,7 @@ def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
         ("global-ed", {}),
         ("global-ed", {"sweep.training": "pretrain"}),
         ("ppa", {}),
-        ("ppa", {"space.nli.learning_rate": "1e-4,1e-3"}),
+        ("ppa", {"space.nli.learning_rate": "1e-4,1e-3", "seed": 1}),
         ("stance", {}),
         ("syntax", {"network": "lstm"}),
         ("unseen-kb", {}),

@@ -92,6 +92,10 @@ spec:
             value: '0'
           - name: RAY_USAGE_STATS_REPORT_URL
             value: ''
+          - name: RAY_grpc_client_keepalive_time_ms
+            value: '10000'
+          - name: RAY_grpc_client_keepalive_timeout_ms
+            value: '30000'
           envFrom:
           - secretRef:
               name: lexmill-storage
@@ -180,6 +184,10 @@ spec:
             value: '0'
           - name: RAY_USAGE_STATS_REPORT_URL
             value: ''
+          - name: RAY_grpc_client_keepalive_time_ms
+            value: '10000'
+          - name: RAY_grpc_client_keepalive_timeout_ms
+            value: '30000'
           envFrom:
           - secretRef:
               name: lexmill-storage
@@ -267,6 +275,10 @@ spec:
             value: '0'
           - name: RAY_USAGE_STATS_REPORT_URL
             value: ''
+          - name: RAY_grpc_client_keepalive_time_ms
+            value: '10000'
+          - name: RAY_grpc_client_keepalive_timeout_ms
+            value: '30000'
           envFrom:
           - secretRef:
               name: lexmill-storage

@@ -114,6 +114,10 @@ spec:
               value: '0'
             - name: RAY_USAGE_STATS_REPORT_URL
               value: ''
+            - name: RAY_grpc_client_keepalive_time_ms
+              value: '10000'
+            - name: RAY_grpc_client_keepalive_timeout_ms
+              value: '30000'
             - name: LEXMILL_TOKEN
               valueFrom:
                 secretKeyRef:
@@ -214,6 +218,10 @@ spec:
               value: '0'
             - name: RAY_USAGE_STATS_REPORT_URL
               value: ''
+            - name: RAY_grpc_client_keepalive_time_ms
+              value: '10000'
+            - name: RAY_grpc_client_keepalive_timeout_ms
+              value: '30000'
             - name: LEXMILL_TOKEN
               valueFrom:
                 secretKeyRef:

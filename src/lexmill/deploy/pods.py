@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
+from lexmill.runtime.cluster import KEEPALIVE, NODE_VARIABLES, STOP_SECONDS
+from lexmill.serving.settings import TOKEN
+
 Manifest = dict[str, Any]
 
 HOME, USER = "/home/lexmill", 1000
@@ -11,8 +14,6 @@ SETTINGS = "/etc/lexmill/settings.yaml"
 APP = "app.kubernetes.io/instance"
 SERVE_PORT, DASHBOARD_PORT, AGENT_PORT = 8000, 8265, 52365
 STORAGE_SECRET = "lexmill-storage"
-STOP_SECONDS = 120
-"""Between SIGTERM and SIGKILL, to save a checkpoint."""
 
 # How EKS, Karpenter, GKE and AKS mark spot nodes.
 _SPOT = {
@@ -110,16 +111,11 @@ class Pods:
     def _container(self, group: Group) -> Manifest:
         size = {"cpu": str(group.cores), "memory": f"{group.memory}Gi"}
         size |= {"nvidia.com/gpu": str(group.gpus)} if group.gpus else {}
-        variables = {
-            "HOME": HOME,
-            "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "",
-        }
+        variables = {"HOME": HOME} | NODE_VARIABLES | KEEPALIVE
         env: list[Manifest] = [{"name": name, "value": own} for name, own in variables.items()]
         if self.serves:
             token = {"secretKeyRef": {"name": f"{self.name}-token", "key": "token"}}
-            env.append({"name": "LEXMILL_TOKEN", "valueFrom": token})
+            env.append({"name": TOKEN, "valueFrom": token})
         alive = _probe(AGENT_PORT, "/api/healthz")
         is_ready = _probe(SERVE_PORT, "/-/healthz") if self.serves and group != HEAD else alive
         container = {

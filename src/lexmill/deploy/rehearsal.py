@@ -100,7 +100,7 @@ class Rehearsal:
             return Timing(0, "cached")
         if not self._scales.keys().isdisjoint(work.inputs):
             self._scales[planned] = 1
-        if not all(own.is_done() for own in work.inputs):
+        if any(own in self.timings and self.timings[own].seconds is None for own in work.inputs):
             return Timing(None, "follows a step that was not timed")
         try:
             return (

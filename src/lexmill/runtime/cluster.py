@@ -29,6 +29,18 @@ RayUse = Literal["auto", "always", "never"]
 USER_HOME = "LEXMILL_USER_HOME"
 HEAD_FOLDER = "LEXMILL_HEAD_FOLDER"
 
+STOP_SECONDS = 120
+"""Between a job's SIGTERM and its SIGKILL, to save a checkpoint."""
+NODE_VARIABLES = {
+    "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS),
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",  # a head would still report that reporting is off
+}
+# With Ray's own values, a task on a machine that has vanished is waited for 7 minutes.
+KEEPALIVE = {
+    "RAY_grpc_client_keepalive_time_ms": "10000",
+    "RAY_grpc_client_keepalive_timeout_ms": "30000",
+}
 _LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node then takes 127.0.0.1 as its address
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
@@ -158,14 +170,9 @@ def node_environment(*, loopback_only: bool) -> dict[str, str]:
     """What every node that Lexmill starts runs with."""
     # A job's `python` must be ours, and the virtual environment may not be active.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    common = {
-        "PATH": path,
-        "RAY_AUTH_MODE": "token",
-        "RAY_JOB_STOP_WAIT_TIME_S": "120",  # time to save a checkpoint, between SIGTERM and SIGKILL
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "",  # a head would still report that reporting is off
-    }
-    return common | (_LOOPBACK_ONLY if loopback_only else {})
+    common = NODE_VARIABLES | {"PATH": path, "RAY_AUTH_MODE": "token"}
+    keepalive = {name: os.environ.get(name, value) for name, value in KEEPALIVE.items()}
+    return common | (_LOOPBACK_ONLY if loopback_only else keepalive)
 
 
 @contextmanager

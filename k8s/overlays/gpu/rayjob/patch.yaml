@@ -51,6 +51,10 @@ spec:
               value: '0'
             - name: RAY_USAGE_STATS_REPORT_URL
               value: ''
+            - name: RAY_grpc_client_keepalive_time_ms
+              value: '10000'
+            - name: RAY_grpc_client_keepalive_timeout_ms
+              value: '30000'
             envFrom:
             - secretRef:
                 name: lexmill-storage
@@ -141,6 +145,10 @@ spec:
               value: '0'
             - name: RAY_USAGE_STATS_REPORT_URL
               value: ''
+            - name: RAY_grpc_client_keepalive_time_ms
+              value: '10000'
+            - name: RAY_grpc_client_keepalive_timeout_ms
+              value: '30000'
             envFrom:
             - secretRef:
                 name: lexmill-storage
