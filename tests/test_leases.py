@@ -15,13 +15,15 @@ from lexmill.runtime import lease, storage
 from lexmill.runtime.outputs import claimed
 
 HOLDER = """
-import sys, time
-from lexmill.runtime import lease
+import signal, sys, time
+from lexmill.runtime import lease, storage
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # as in the background of a script
 lease.SECONDS = 3
 with lease.exclusive(sys.argv[1]):
     print("holding", flush=True)
-    for _ in range(1200):
+    while True:
         time.sleep(0.1)
+        storage.exists(f"{sys.argv[1]}/a")
 """
 
 

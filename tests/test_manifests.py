@@ -1,17 +1,19 @@
 """KubeRay's manifests against a real API server, and the launcher's files against Ray's schema."""
 
 import gzip
+import os
+import re
 import shlex
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DATA, ROOT, needs_data, started
+from support import DATA, LEXMILL, ROOT, needs_data, started
 
 import lexmill
 from lexmill import UserError
@@ -86,9 +88,11 @@ def groups_of(resource):
 
 def refusal(kubectl, manifests):
     """Each template goes as a pod too, since a CRD checks only its fields' names and types."""
+    given = [group["template"] for group in groups_of(manifests[-1])]
+    given += filter(None, [manifests[-1]["spec"].get("submitterPodTemplate")])
     templates = [
-        {"apiVersion": "v1", "kind": "Pod", **group["template"], "metadata": {"name": f"pod-{n}"}}
-        for n, group in enumerate(groups_of(manifests[-1]))
+        {"apiVersion": "v1", "kind": "Pod", **template, "metadata": {"name": f"pod-{n}"}}
+        for n, template in enumerate(given)
     ]
     strictly = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
     done = kubectl("create", *strictly, "--filename=-", text=as_yaml([*manifests, *templates]))
@@ -119,7 +123,7 @@ def test_each_overlay_builds_to_manifests_that_the_api_server_takes(kubectl, kin
 def test_the_api_server_refuses_a_mistyped_field_and_a_pod_that_may_be_root(kubectl):
     mistyped, rooted = kustomize.example("job", "cpu"), kustomize.example("job", "cpu")
     mistyped[-1]["spec"]["backofLimit"] = 1
-    del groups_of(rooted[-1])[1]["template"]["spec"]["securityContext"]["runAsNonRoot"]
+    groups_of(rooted[-1])[1]["template"]["spec"]["securityContext"] = {}
     assert 'unknown field "spec.backofLimit"' in refusal(kubectl, mistyped)
     assert "runAsNonRoot" in refusal(kubectl, rooted)
 
@@ -159,6 +163,8 @@ def test_workers_that_are_asked_for_stay_and_a_space_makes_the_job_a_sweep(bert,
     group = groups_of(job)[1]
     gpus = group["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
     assert (gpus, group["minReplicas"], group["maxReplicas"]) == ("3", 2, 4)
+    with pytest.raises(UserError, match="workers=13 is more than there is room for"):
+        lexmill.k8s("finetune", keys | {"train.workers": 13}, out=f"{bucket}/run")
 
 
 @pytest.mark.parametrize(("kind", "overlay"), EXAMPLES)
@@ -182,14 +188,37 @@ def test_what_no_api_server_checks(kind, overlay):
         ServeDeploySchema.model_validate(yaml.safe_load(resource["spec"]["serveConfigV2"]))
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.text())
-def test_any_text_stays_text(out, value):
+@given(st.text(), st.text())
+def test_any_text_stays_text_or_is_refused(out, value):
     work = Workload(["run", "--out", out], [], {"topics": value})
-    text = as_yaml(render(Kubernetes(name="a", image="a"), work))
-    files, _, job = yaml.safe_load_all(text)
-    words = ["lexmill", "run", "--out", out, "--config", pods.SETTINGS]
-    assert shlex.split(job["spec"]["entrypoint"]) == words
+    with suppress(UserError):
+        job = render(Kubernetes(name="a", image="a"), work)[-1]
+        words = ["lexmill", "run", "--out", out, "--config", pods.SETTINGS]
+        assert re.fullmatch(r"[\w@%+=:,./ -]*", job["spec"]["entrypoint"])
+        assert job["spec"]["entrypoint"].split() == words
+    files = next(yaml.safe_load_all(as_yaml(render(Kubernetes("cluster", "a"), work))))
     assert yaml.safe_load(files["data"]["settings.yaml"]) == {"topics": value}
+
+
+def test_the_command_prints_only_manifests_even_without_credentials():
+    words = ["syntax", "preset=tiny", "network=lstm", "train.max_steps=2", "--out=s3://a/b"]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("AWS_")}
+    environment |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
+    environment |= {"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_CONFIG_FILE": os.devnull}
+    done = subprocess.run(
+        [*LEXMILL, "k8s", *words], capture_output=True, text=True, env=environment
+    )
+    kinds = [own["kind"] for own in yaml.safe_load_all(done.stdout)]
+    assert kinds == ["ConfigMap", "NetworkPolicy", "RayJob"], done.stderr
+    assert "Cannot reach s3://a/b" in done.stderr
+
+
+def test_a_service_gets_its_own_keys_and_none_of_the_runs():
+    keys = {"k8s.kind": "service", "preset": "tiny", "serve.replicas": 3}
+    spec = lexmill.k8s("finetune", keys, out="s3://a/b")[-1]["spec"]
+    (application,) = yaml.safe_load(spec["serveConfigV2"])["applications"]
+    assert application["args"] == {"uri": "s3://a/b", "settings": {"replicas": 3}}
+    assert spec["rayClusterConfig"]["workerGroupSpecs"][0]["minReplicas"] == 3
 
 
 @pytest.mark.parametrize(
@@ -200,6 +229,9 @@ def test_any_text_stays_text(out, value):
         ({"data.train": "https://a/b?signature=hunter2"}, "s3://a", "data.train has a URL"),
         ({"k8s.name": "My Run"}, "s3://a", "k8s.name=My Run is not allowed"),
         ({"k8s.name": "a" * 48}, "s3://a", "not allowed"),
+        ({}, "s3://", "Name a URL"),
+        ({"k8s.kind": "service", "serve.replicsa": 2}, "s3://a", "Did you mean 'replicas'"),
+        ({"cluster.gpu_memory": 80}, "s3://a", "Name the kind of GPU"),
         ({"cluster.gpu": "H10"}, "s3://a", "Did you mean 'H100'"),
     ],
 )

@@ -120,13 +120,13 @@ def test_no_layout_with_fewer_workers_than_the_smallest_fits(gpu, gpus, nodes):
 @pytest.mark.parametrize(
     ("keys", "shown"),
     [
-        ({"profile": "local"}, "3 nodes of 16 cores and 48 GiB"),
-        ({"profile": "aws"}, "32 nodes of 32 cores and 80 GiB, and 16 × A100-40G of 39 GiB"),
+        ({"profile": "local"}, "3 × a node of 16 cores and 48 GiB"),
+        ({"profile": "aws"}, "32 × a node of 32 cores and 80 GiB, and 16 × A100-40G of 39 GiB"),
         (
             {"profile": "gcp", "nodes": 2},
-            "2 nodes of 32 cores and 80 GiB, and 16 × A100-80G of 79 GiB",
+            "2 × a node of 32 cores and 80 GiB, and 16 × A100-80G of 79 GiB",
         ),
-        ({"gpu": "h100", "gpus": 4}, "8 nodes of 8 cores and 32 GiB, and 4 × H100 of 79 GiB"),
+        ({"gpu": "h100", "gpus": 4}, "8 × a node of 8 cores and 32 GiB, and 4 × H100 of 79 GiB"),
     ],
 )
 def test_profiles_and_keys_describe_the_machines(keys, shown):
@@ -136,7 +136,11 @@ def test_profiles_and_keys_describe_the_machines(keys, shown):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("- a", "no file for `ray up`"), ("a: [", "no file for"), ("provider: {}", "no node type")],
+    [
+        ("- a", "no file for `ray up`"),
+        ("a: [", "no file for"),
+        ("provider: {}", "must state its `CPU`"),
+    ],
 )
 def test_a_bad_profile_is_refused(text, message, tmp_path):
     with pytest.raises(UserError, match=message):

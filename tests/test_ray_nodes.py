@@ -37,16 +37,17 @@ def test_the_watcher_refuses_and_records(watched):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_embedded_ray_stays_on_loopback_and_ends_at_ctrl_c(watched, toy, tmp_path):
+def test_the_embedded_ray_stays_on_loopback_and_ends_at_ctrl_c(watched, bert, tmp_path):
     environment, log = watched
     out = tmp_path / "out"
-    settings = toy | {
+    settings = {
+        "model": bert,
         "ray": "always",
         "train.workers": 2,
         "train.checkpoint_steps": 5,
         "train.epochs": 999,
     }
-    run = [*isolation(), *LEXMILL, "run", "argctrl", *as_words(settings), "--out", out]
+    run = [*isolation(), *LEXMILL, "run", "finetune", *as_words(settings), "--out", out]
     homes = set(Path("/tmp").glob("lexmill-*"))
     with started(run, tmp_path / "log", env=environment) as job:
         job.until(lambda: list(out.glob("steps/train-*/checkpoints/*/state.json")))
@@ -110,10 +111,12 @@ def test_jobs_are_submitted_to_a_real_head(watched, toy, tmp_path):
                 submission, capture_output=True, text=True, timeout=400, **options
             )
 
-        done = submit("jobs/argctrl.py", *as_words(toy))
+        done = submit(
+            "--", "lexmill", "ingest", "reddit", "dumps/RC_sample.zst", "--out=runs/posts"
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         assert "joining the Ray cluster" in done.stdout
-        assert json.loads((checkout / "runs/argctrl/metrics.json").read_text())["codes"] > 0
+        assert json.loads((checkout / "runs/posts/_manifest.json").read_text())["rows_kept"] > 0
 
         # The uploaded folder is thrown away, so the result must land beside the head.
         words = [*as_words(toy), "data.train=dumps", "ray=never", "--out", "runs/uploaded"]

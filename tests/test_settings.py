@@ -5,7 +5,7 @@ from support import write
 
 from lexmill.recipes.argctrl import RECIPE
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.settings import as_typed, parse_assignments, read_config
+from lexmill.runtime.settings import as_config, as_typed, parse_assignments, read_config
 
 
 def test_values_take_their_fields_types():
@@ -66,3 +66,22 @@ def test_any_value_is_taken_or_refused_clearly(key, value):
     else:
         message = key
     assert key in message
+
+
+def test_a_block_that_comes_twice_is_refused(tmp_path):
+    (tmp_path / "a.yaml").write_text("train:\n  epochs: 1\ntrain:\n  lora: 2\n")
+    with pytest.raises(UserError, match="`train:` comes twice"):
+        read_config(str(tmp_path / "a.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("https://a:b@c/d?token,s3://e/f", "https://c/d,s3://e/f"),
+        ("s3://a/b?versionId=1", "s3://a/b"),
+        ("s3://a/part-?.jsonl", "s3://a/part-?.jsonl"),
+        ("abfs://container@account/a", "abfs://container@account/a"),
+    ],
+)
+def test_a_stored_setting_loses_its_credentials_and_nothing_else(given, kept):
+    assert as_config({"data": {"train": given}}) == {"data.train": kept}

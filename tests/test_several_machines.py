@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import requests
-import yaml
 from machines import HEAD, SECRET
 from support import ROOT, as_words, started, titles, wait_for
 
@@ -29,8 +28,7 @@ pytestmark = [
 
 RAY = Path(sys.executable).parent / "ray"
 WORKERS = ["10.87.0.2", "10.87.0.3", "10.87.0.4"]
-OUT = "s3://bucket/a run's folder"
-STEPS = "a run's folder/steps"
+OUT, STEPS = "s3://bucket/run", "run/steps"
 SAMPLE = ROOT / "src/lexmill/recipes/argctrl/sample"
 
 
@@ -80,6 +78,10 @@ def submit(network, *words):
     return subprocess.run(submission(network, *words), **options)
 
 
+def put(network, path, text):
+    subprocess.run(network.on(HEAD, "tee", path), input=text, text=True, capture_output=True)
+
+
 def busy_with(network, title):
     return [own for own in WORKERS if title in str(list(titles(network.processes(own))))]
 
@@ -124,23 +126,37 @@ def test_nodes_that_die_in_ingest_and_in_training_change_nothing(network, on_s3,
 def test_a_ray_jobs_entrypoint_is_the_same_run(network, on_s3):
     work = Workload(["run", "argctrl", "--out", OUT], [], on_s3)
     files, _, job = render(Kubernetes(name="a", image="a", deadline=1), work)
-    write = network.on(HEAD, "tee", "/tmp/settings.yaml")
-    subprocess.run(write, input=files["data"]["settings.yaml"], text=True, capture_output=True)
+    put(network, "/tmp/settings.yaml", files["data"]["settings.yaml"])
     entrypoint = job["spec"]["entrypoint"].replace(pods.SETTINGS, "/tmp/settings.yaml")
-    done = submit(network, "--", "sh", "-c", entrypoint)
+    done = submit(network, "--", *entrypoint.split())
     assert done.returncode == 0, done.stdout
     assert "train: cached" in done.stdout
     assert "done in" not in done.stdout
+
+
+def test_a_job_learns_from_the_manifests_how_far_its_cluster_can_grow(network):
+    groups = kubernetes.groups(Machines(gpu="L4", gpus=2, gpu_nodes=3), 2, 0, spot=True)
+    files = render(Kubernetes("cluster", "a"), Workload([], groups))[0]["data"]
+    put(network, place := "/tmp/home/ray_bootstrap_config.yaml", files["ray_bootstrap_config.yaml"])
+    program = """
+from lexmill.runtime import cluster, resources
+cluster.restore_home()
+with cluster.session():
+    cluster.wanted(large=True, data=False)
+    print(resources.for_training(6), resources.for_models(100))
+"""
+    done = submit(network, "--", "python", "-c", program)
+    subprocess.run(network.on(HEAD, "rm", place), check=True)
+    assert "{'GPU': 1} (1, 6, {'num_gpus': 1})" in done.stdout
 
 
 def test_a_ray_services_config_serves_and_its_probes_answer(network):
     work = kubernetes.service(f"{OUT}/model", {"max_tokens": "3"}, Machines())
     spec = render(Kubernetes("service", "a", image="a"), work)[-1]["spec"]
     # As the operator does. The dashboard is on the head's loopback.
-    put = "import requests, sys, os; print(requests.put(sys.argv[1], sys.argv[2], headers={'Content-Type': 'application/json', 'Authorization': 'Bearer ' + os.environ['RAY_AUTH_TOKEN']}).status_code)"  # noqa: E501
-    config = json.dumps(yaml.safe_load(spec["serveConfigV2"]))
-    words = [sys.executable, "-c", put, "http://127.0.0.1:8265/api/serve/applications/", config]
-    assert subprocess.check_output(network.on(HEAD, *words), env=network.environment) == b"200\n"
+    put(network, "/tmp/serve.yaml", spec["serveConfigV2"])
+    deploy = network.on(HEAD, RAY.with_name("serve"), "deploy", "/tmp/serve.yaml")
+    subprocess.run(deploy, env=network.environment, check=True)
 
     def ask(address, port, path, token="", **body):
         with requests.Session() as client, suppress(requests.ConnectionError):
@@ -163,7 +179,7 @@ def test_a_ray_services_config_serves_and_its_probes_answer(network):
 
 
 def test_no_credential_is_in_a_log_or_a_result(network):
-    stored = [network.read(key) for key in network.keys("a run's folder/")]
+    stored = [network.read(key) for key in network.keys("run/")]
     logs = [path.read_bytes() for path in network.logs.iterdir()]
     assert len(stored) > 50
     assert not any(SECRET.encode() in content for content in stored + logs)

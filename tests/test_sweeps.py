@@ -10,7 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-from support import LEXMILL, started, wait_for, write
+from support import LEXMILL, sample_sentences, started, wait_for, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import lexmill
@@ -57,10 +57,10 @@ def space_of(**typed):
     ("typed", "axis"),
     [
         ({"train__learning_rate": "1e-5..1E-3:LOG"}, FloatDistribution(1e-5, 1e-3, log=True)),
-        ({"Train__Warmup": " 0 .. 0.5"}, FloatDistribution(0, 0.5)),
+        ({"Train__Warmup": " 0 .. .5"}, FloatDistribution(0, 0.5)),
         ({"train__epochs": "1..4"}, IntDistribution(1, 4)),
         ({"train__rates__Head": "1..10 log"}, FloatDistribution(1, 10, log=True)),
-        ({"train__batch_size": "8, 16,8,"}, CategoricalDistribution([8, 16])),
+        ({"train__batch_size": "[8, 16,]"}, CategoricalDistribution([8, 16])),
         (
             {"train__schedule": ["Linear", "constant"]},
             CategoricalDistribution(["linear", "constant"]),
@@ -87,6 +87,11 @@ def test_a_range_is_read_as_it_is_shown(low, factor, log):
         ({f"space.{RATE}": "0..1:log"}, "above 0"),
         ({f"space.{RATE}": "loguniform(1e-5, 1e-3)"}, r"Write LOW\.\.HIGH"),
         ({f"space.{RATE}": "1e-5"}, "leaves no choice"),
+        ({"space.train.batch_size": "8...32"}, r"=8\.\.\.32 is not allowed"),
+        ({"space.train.max_steps": "1,500,2,500"}, "comes twice"),
+        ({"space.train.workers": "1,2"}, "all trials share"),
+        ({"trials": "3"}, "Did you mean 'sweep.trials'"),
+        ({"sweep.trials": "0"}, "not allowed"),
         ({"space.train.warmup": "0..2"}, "not allowed"),
         ({"space.train.epochs": "1.5..3"}, "not allowed"),
         ({RATE: "1e-5..1e-3:log"}, f"write space.{RATE}="),
@@ -225,6 +230,36 @@ def test_test_rows_have_no_say_and_are_scored_once(bert, tmp_path):
         "finetune", keys | {"sweep.metric": "dev_accuracy"}, out=tmp_path / "out"
     )
     assert (by_metric.best.point, by_metric.best.score) == ({RATE: 1e-2}, 1)
+
+
+def test_trials_share_their_dev_rows_and_a_changed_file_starts_a_new_sweep(base, tmp_path):
+    def texts(name, start):
+        return write(tmp_path / name, "\n".join(sample_sentences()[start : start + 30])).uri
+
+    keys = base | {"space.data.train": [texts("a.txt", 0), texts("b.txt", 30)], "train.epochs": 1}
+    with pytest.raises(UserError, match=r"changes the held-out rows.*dev data of its own"):
+        lexmill.tune("finetune", keys, out=tmp_path / "out")
+    keys |= {"data.dev": texts("dev.txt", 60), "sweep.prune": False}
+    first = lexmill.tune("finetune", keys, out=tmp_path / "out")
+    texts("b.txt", 60)
+    second = lexmill.tune("finetune", keys, out=tmp_path / "out")
+    assert second.best.point == {"data.train": str(tmp_path / "b.txt")}
+    assert second.best.score == second.results.metrics["dev_loss"] < first.best.score
+    assert len(list(tmp_path.glob("out/sweeps/*/best.yaml"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "values"),
+    [("global-ed", "train_masked", "0.1,1"), ("syntax", "language", "en,de")],
+)
+def test_a_key_that_makes_the_dev_rows_easier_is_refused(name, key, values, steady_bert, tmp_path):
+    keys = (
+        {"model": steady_bert, "encoder": steady_bert}
+        if name == "global-ed"
+        else {"network": "lstm"}
+    )
+    with pytest.raises(UserError, match="would not compare"):
+        lexmill.tune(name, keys | {"preset": "tiny", f"space.{key}": values}, out=tmp_path)
 
 
 def test_a_trial_that_diverges_or_fails_leaves_the_others_be(base, tmp_path, capsys):

@@ -21,7 +21,7 @@ def base(gpt):
 
 
 def test_a_killed_trial_and_a_killed_sweep_resume(base, watched, tmp_path):
-    """Trials of one length share their tokens, which the driver has not made."""
+    """The trials of the second length share tokens that the driver has not made."""
     out, (environment, contacts) = tmp_path / "out", watched
     keys = {"space.train.learning_rate": "1e-5..1e-2:log", "space.max_length": "32,64"}
     keys |= {"train.epochs": 8, "train.checkpoint_steps": 10, "sweep.trials": 8}

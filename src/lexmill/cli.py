@@ -74,7 +74,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--out", metavar="URI", required=command is k8s, help=folder)
     run.add_argument("--show", action="store_true", help="print the settings and run nothing")
     tune.epilog = "A space is space.KEY=LOW..HIGH, LOW..HIGH:log or A,B,C. See docs/sweeps.md."
-    tune.add_argument("--trials", dest="sweep.trials", metavar="N", help="default: 12")
+    for command in (tune, plan, k8s):
+        command.add_argument("--trials", dest="sweep.trials", metavar="N", help="of a sweep (12)")
     for command in (plan, k8s):
         command.add_argument(
             "--cluster", dest="cluster.profile", metavar="FILE", help="such as cluster/aws.yaml"

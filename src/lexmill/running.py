@@ -48,6 +48,8 @@ class Recipe:
     """The setting that `runs` counts up."""
     sweep: Callable[[Any, str], Mapping[str, Any]] = lambda chosen, training: {}
     """What `lexmill tune` adds to its defaults, given the training that was asked for, if any."""
+    scoring_keys: Sequence[str] = ()
+    """Settings that make the held-out rows easier or harder, which a sweep must not search."""
 
     def settings(self, changes: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in changes.items() if key.lower() != "preset"}
@@ -68,9 +70,15 @@ class Recipe:
 
 
 def run_recipe(recipe: Recipe, changes: Mapping[str, Any], out: str) -> Results:
+    if is_sweep(changes):
+        raise UserError("The keys under `space.` and `sweep.` are for `lexmill tune`.")
     runs = Runs(recipe, changes, storage.absolute(cluster.durable(out)))
     with claim(runs.out):
         return runs.finish()
+
+
+def is_sweep(changes: Mapping[str, Any]) -> bool:
+    return any(key.lower().partition(".")[0] in ("space", "sweep") for key in changes)
 
 
 def claim(out: str) -> AbstractContextManager[None]:

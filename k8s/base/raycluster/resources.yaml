@@ -7,7 +7,22 @@ data:
   settings.yaml: |
     preset: small
   ray_bootstrap_config.yaml: |
-    provider: {type: kuberay}
+    provider:
+      type: kuberay
+    max_workers: 8
+    available_node_types:
+      train:
+        max_workers: 1
+        resources:
+          CPU: 8
+          GPU: 0
+          memory: 30064771072
+      data:
+        max_workers: 7
+        resources:
+          CPU: 8
+          GPU: 0
+          memory: 30064771072
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

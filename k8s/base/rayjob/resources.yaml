@@ -7,7 +7,22 @@ data:
   settings.yaml: |
     preset: small
   ray_bootstrap_config.yaml: |
-    provider: {type: kuberay}
+    provider:
+      type: kuberay
+    max_workers: 8
+    available_node_types:
+      train:
+        max_workers: 1
+        resources:
+          CPU: 8
+          GPU: 0
+          memory: 30064771072
+      data:
+        max_workers: 7
+        resources:
+          CPU: 8
+          GPU: 0
+          memory: 30064771072
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -37,12 +52,42 @@ kind: RayJob
 metadata:
   name: lexmill-argctrl
 spec:
-  submissionMode: HTTPMode
   entrypoint: lexmill run argctrl --out s3://BUCKET/runs/argctrl --config /etc/lexmill/settings.yaml
   activeDeadlineSeconds: 7200
   backoffLimit: 3
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 300
+  submitterPodTemplate:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: lexmill-argctrl
+    spec:
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        seccompProfile:
+          type: RuntimeDefault
+      restartPolicy: Never
+      containers:
+      - name: ray
+        image: lexmill:cpu
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+        resources:
+          requests:
+            cpu: '500m'
+            memory: '1Gi'
+          limits:
+            cpu: '500m'
+            memory: '1Gi'
+        env:
+        - name: HOME
+          value: /home/lexmill
   rayClusterSpec:
     rayVersion: '2.61.0'
     authOptions:

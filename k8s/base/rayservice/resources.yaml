@@ -7,7 +7,16 @@ data:
   settings.yaml: |
     {}
   ray_bootstrap_config.yaml: |
-    provider: {type: kuberay}
+    provider:
+      type: kuberay
+    max_workers: 1
+    available_node_types:
+      serve:
+        max_workers: 1
+        resources:
+          CPU: 8
+          GPU: 0
+          memory: 30064771072
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -12,10 +12,13 @@ from lexmill.deploy.machines import Machines, read_machines, this_machine
 from lexmill.deploy.rehearsal import Rehearsal, Rehearsed, Timing
 from lexmill.deploy.trainings import CPU_SHARE, Trained, flops_here
 from lexmill.report.blocks import Table
-from lexmill.running import Recipe
+from lexmill.running import Recipe, is_sweep
 from lexmill.runtime import cluster, settings, storage
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log, quiet
+from lexmill.runtime.steps import Step
 from lexmill.training.settings import Training
+from lexmill.tuning.request import read_request
 
 START_SECONDS = 7
 """For a run's imports, its report and its copy of the model."""
@@ -39,7 +42,7 @@ class StepCost:
     name: str
     seconds: float | None
     basis: str
-    """`cached`, `ran whole`, `sample`, `arithmetic`, or why the step has no time."""
+    """`cached`, `ran whole`, `sample`, `scaled`, `arithmetic`, or why the step has no time."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class TrainingCost:
     trained: Trained
     smallest: Training | None
     layout: Training | None
-    """The one that was asked for if it fits, and else the smallest. Its time is the step's."""
+    """The one asked for if it fits, and else the next that does. Its time is the step's."""
     gib: float
     """A worker's peak in that layout."""
 
@@ -61,6 +64,8 @@ class Forecast:
     trainings: list[TrainingCost]
     is_whole: bool
     """Whether every step is known, and has a time."""
+    trials: int = 0
+    """Of a sweep. All else is of one run with its own settings."""
 
     @property
     def seconds(self) -> float:
@@ -69,24 +74,37 @@ class Forecast:
     def __str__(self) -> str:
         rows = [[own.name, _duration(own.seconds), own.basis] for own in self.steps]
         parts = [f"On {self.machines}.", Table("", ["Step", "Time", "From"], rows).as_text()]
-        parts += [_described(training, self.machines) for training in self.trainings]
+        parts += dict.fromkeys(_described(training, self.machines) for training in self.trainings)
         total = f"In all {'about' if self.is_whole else 'at least'} {_duration(self.seconds)}."
+        if self.trials:
+            each = sum(own.seconds or 0 for own in self.steps if own.name in self._trained)
+            total += f" {self.trials} trials, in turn and not stopped early, would train for "
+            total += f"{_duration(self.trials * each) or 'no time'}."
         return "\n\n".join([*parts, total])
+
+    @property
+    def _trained(self) -> set[str]:
+        return {training.name for training in self.trainings}
 
 
 def forecast(
     recipe: Recipe, given: Mapping[str, Any], out: str, default: Machines | None = None
 ) -> Forecast:
-    """Writes nothing to `out`."""
+    """Writes nothing to `out`. With none, no step is cached."""
     own, rest = settings.split_off(given, "plan")
     keys, changes = settings.split_off(rest, "cluster")
     how = settings.override(_Keys(), {"plan": own}).plan
-    machines, out = read_machines(keys, default or this_machine()), cluster.durable(out)
-    trainings: dict[Any, str] = {}
+    machines = read_machines(keys, default or this_machine())
+    trainings, trials = dict[Step, str](), 0
+    if is_sweep(changes):
+        request = read_request(recipe, changes)
+        changes, trials = dict(request.changes), request.how.trials
     with tempfile.TemporaryDirectory() as scratch, cluster.session("auto"):
+        out = storage.absolute(cluster.durable(out or f"{scratch}/out"))
+        storage.require_reachable(f"{out}/steps")
         rehearsal = Rehearsal(scratch, how.sample)
         for _, chosen in recipe.runs(changes):
-            recipe.plan(chosen, plan := Rehearsed(storage.absolute(out), scratch))
+            recipe.plan(chosen, plan := Rehearsed(out, scratch))
             log.info("Trying each step on a sample")
             with quiet():  # what steps say of a sample would mislead
                 rehearsal.go_through(plan)
@@ -101,13 +119,18 @@ def forecast(
             )
         steps.append(StepCost(planned.name, seconds, _basis(timing, seconds, machines)))
     is_whole = rehearsal.is_whole and all(step.seconds is not None for step in steps)
-    return Forecast(machines, steps, costs, is_whole)
+    return Forecast(machines, steps, costs, is_whole, trials)
 
 
 def _cost(name: str, key: str, trained: Trained, machines: Machines) -> TrainingCost:
     footprint, asked = trained.footprint, trained.settings
-    smallest = layouts.smallest(footprint, asked, machines)
-    layout = asked if layouts.fits(footprint, asked, machines) else smallest
+    if asked.workers > machines.slots:
+        raise UserError(
+            f"{key}.workers={asked.workers} is more than there is room for on {machines}."
+        )
+    smallest = layouts.smallest(footprint, replace(asked, workers=1), machines)
+    is_fit = layouts.fits(footprint, asked, machines)
+    layout = asked if is_fit else layouts.smallest(footprint, asked, machines)
     gib = layouts.gib(footprint, layout or asked, machines)
     return TrainingCost(name, key, trained, smallest, layout, gib)
 
@@ -134,8 +157,10 @@ def _spread(timing: Timing, machines: Machines) -> float | None:
 def _basis(timing: Timing, seconds: float | None, machines: Machines) -> str:
     if timing.trained and seconds is None:
         return "fits no layout"
-    is_modelled = timing.trained or timing.uses_model
-    return "arithmetic" if is_modelled and machines.gpu != this_machine().gpu else timing.basis
+    if (timing.trained or timing.uses_model) and machines.gpu != this_machine().gpu:
+        return "arithmetic"
+    is_moved = seconds and not machines.is_this_one and seconds != timing.seconds
+    return "scaled" if is_moved and timing.basis != "arithmetic" else timing.basis
 
 
 def _described(cost: TrainingCost, machines: Machines) -> str:
@@ -163,7 +188,7 @@ def _described(cost: TrainingCost, machines: Machines) -> str:
     else:
         lines.append(f"The smallest layout that fits: {typed(cost.smallest)}")
     if cost.layout and cost.layout != asked:
-        lines.append(f"The time is for that one, since {typed(asked)} does not fit.")
+        lines.append(f"{typed(asked)} does not fit, so the time is for {typed(cost.layout)}")
     return "\n".join(lines)
 
 

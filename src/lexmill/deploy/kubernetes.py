@@ -1,22 +1,25 @@
 """`lexmill k8s`: the manifests for a run, with workers, memory and a deadline from its plan."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lexmill import predicting
 from lexmill.deploy import layouts
 from lexmill.deploy.forecast import Forecast, forecast
 from lexmill.deploy.machines import Machines, read_machines
 from lexmill.deploy.manifests import Kubernetes, Workload, render
 from lexmill.deploy.pods import Group, Manifest
-from lexmill.running import Recipe
+from lexmill.linking.settings import Linking
+from lexmill.running import Recipe, is_sweep
 from lexmill.runtime import settings, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
+from lexmill.serving.settings import Serving
 from lexmill.training.footprint import GIB
 from lexmill.training.settings import trainings_in
-from lexmill.tuning.request import read_request
 
 DEADLINE_FACTOR, LEAST_HOURS, UNKNOWN_HOURS = 4, 2, 72
 GPU_CORES, GPU_HOST_GIB = 4, 8
@@ -30,15 +33,23 @@ class _Keys:
 
 def manifests_for(recipe: Recipe, given: Mapping[str, Any], out: str) -> list[Manifest]:
     own, rest = settings.split_off(given, "k8s")
+    serving, rest = settings.split_off(rest, "serve")
     how = settings.override(_Keys(), {"k8s": own}).k8s
-    _require_portable(out, rest)
+    how.check()
+    _require_portable(out, rest | serving)
     keys, changes = settings.split_off(settings.split_off(rest, "plan")[1], "cluster")
     machines = read_machines(keys, Machines())
     if how.kind == "service":
-        work = service(out, changes, machines)
+        recipe.settings(_of_the_run(changes))  # a mistyped key may have been meant for the service
+        work = service(out, serving, machines)
     else:
-        work, hours = _planned(recipe, rest, changes, out, how)
-        how = replace(how, deadline=how.deadline or hours)
+        found = forecast(recipe, rest, _if_reachable(out), Machines())
+        work, how = (
+            _job(recipe, changes, out, found, how),
+            replace(how, deadline=_hours(how, found)),
+        )
+    if machines.gpus and not how.gpu_nodes:
+        log.info("If there are other GPUs than %s, add k8s.gpu_nodes.LABEL=VALUE.", machines.gpu)
     return render(named(how, recipe.name, machines), work)
 
 
@@ -65,20 +76,33 @@ def groups(machines: Machines, workers: int, host_gib: float, *, spot: bool) -> 
 
 
 def service(out: str, changes: Mapping[str, Any], machines: Machines) -> Workload:
-    """A pod for each replica, as far as there are nodes. The other keys are checked there."""
-    serving = settings.override(_Replicas(), {k: v for k, v in changes.items() if k == "replicas"})
+    """A pod for each replica, as far as there are nodes. `changes` are those of `lexmill serve`."""
+    if fixed := {"host", "port"} & {key.lower() for key in changes}:
+        raise UserError(f"serve.{min(fixed)} is the manifests' to set. They listen on port 8000.")
+    replicas = settings.override(_Service(), changes).replicas
     each = replace(machines, gpus=min(machines.gpus, 1), gpu_nodes=machines.slots)
-    staying = groups(each, min(serving.replicas, machines.slots), 0, spot=False)[0]
-    return Workload([out], [replace(staying, name="serve", most=staying.least)], changes)
+    staying = groups(each, min(replicas, machines.slots), 0, spot=False)[0]
+    served = settings.as_config(changes)
+    return Workload([out], [replace(staying, name="serve", most=staying.least)], served)
 
 
 @dataclass(frozen=True)
-class _Replicas:
-    replicas: settings.Positive = 1
+class _Service(Serving, Linking, predicting.Settings):
+    """The run need not have been made yet, so it may be a model or a linker."""
+
+
+def _if_reachable(out: str) -> str:
+    """The cluster may have credentials that this machine lacks."""
+    try:
+        storage.require_reachable(f"{out}/steps")
+    except UserError as error:
+        log.info("warning: %s The plan takes nothing as cached.", error)
+        return ""
+    return out
 
 
 def _require_portable(out: str, changes: Mapping[str, Any]) -> None:
-    if "://" not in out or out.startswith(("file:", "local:", "memory:")):
+    if not re.match(r"(?!file|local|memory)\w+://\w", out):
         raise UserError(f"--out {out} would end with its pod. Name a URL such as s3://bucket/run.")
     for key, value in {"--out": out, **changes}.items():
         if settings.has_credentials(str(value)):
@@ -92,30 +116,28 @@ def _require_portable(out: str, changes: Mapping[str, Any]) -> None:
             log.info("warning: %s is on this machine. The pods need it in their image.", key)
 
 
-def _planned(
-    recipe: Recipe, given: Mapping[str, Any], changes: Mapping[str, Any], out: str, how: Kubernetes
-) -> tuple[Workload, float]:
-    """The workload, and hours that it surely ends in."""
-    command, trials, planned = "run", 1, dict(given)
-    if any(key.lower().startswith(("space.", "sweep.")) for key in changes):
-        request = read_request(recipe, changes)
-        planned = {k: v for k, v in given.items() if k not in changes} | dict(request.changes)
-        command, trials = "tune", request.how.trials
-    found = forecast(recipe, planned, out, Machines())
+def _job(
+    recipe: Recipe, changes: Mapping[str, Any], out: str, found: Forecast, how: Kubernetes
+) -> Workload:
     changes = settings.as_config({**changes, **_layouts(found)})
-    asked = {k: v for k, v in changes.items() if not k.lower().startswith(("space.", "sweep."))}
-    workers = max(own.workers for own in trainings_in(recipe.settings(asked)).values())
-    if workers > found.machines.slots:
-        raise UserError(f"{workers} workers do not fit {found.machines}.")
+    trainings = trainings_in(recipe.settings(_of_the_run(changes)))
+    workers = max(own.workers for own in trainings.values())
     hosts = [
         cost.trained.footprint.memory(cost.layout, on_gpu=True)[1] / GIB
         for cost in found.trainings
         if cost.layout
     ]
     pods = groups(found.machines, workers, max(hosts, default=0), spot=how.spot)
-    hours = max(math.ceil(DEADLINE_FACTOR * trials * found.seconds / 3600), LEAST_HOURS)
-    words = [command, recipe.name, "--out", out]
-    return Workload(words, pods, changes), hours if found.is_whole else max(hours, UNKNOWN_HOURS)
+    return Workload(["tune" if found.trials else "run", recipe.name, "--out", out], pods, changes)
+
+
+def _of_the_run(changes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in changes.items() if not is_sweep({key: value})}
+
+
+def _hours(how: Kubernetes, found: Forecast) -> float:
+    hours = math.ceil(DEADLINE_FACTOR * max(found.trials, 1) * found.seconds / 3600)
+    return how.deadline or max(hours, LEAST_HOURS if found.is_whole else UNKNOWN_HOURS)
 
 
 def _layouts(found: Forecast) -> dict[str, str]:

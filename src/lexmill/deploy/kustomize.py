@@ -35,12 +35,16 @@ def files() -> Iterator[tuple[str, str]]:
         yield f"{folder}/resources.yaml", as_yaml(base)
         yield f"{folder}/kustomization.yaml", as_yaml([{"resources": ["resources.yaml"]}])
         for overlay in OVERLAYS:
-            place, wanted = f"overlays/{overlay}/ray{kind}", example(kind, overlay)[-1]
+            place, wanted = f"overlays/{overlay}/ray{kind}", example(kind, overlay)
             image = {"name": "lexmill", "newName": "lexmill", "newTag": overlay}
             content: Manifest = {"resources": [f"../../../{folder}"], "images": [image]}
-            if changed := _difference(base[-1], wanted):
-                names = {key: wanted[key] for key in ("apiVersion", "kind", "metadata")}
-                yield f"{place}/patch.yaml", as_yaml([names | changed])
+            patches = [
+                {key: new[key] for key in ("apiVersion", "kind", "metadata")} | changed
+                for old, new in zip(base, wanted, strict=True)
+                if (changed := _difference(old, new))
+            ]
+            if patches:
+                yield f"{place}/patch.yaml", as_yaml(patches)
                 content["patches"] = [{"path": "patch.yaml"}]
             yield f"{place}/kustomization.yaml", as_yaml([content])
 

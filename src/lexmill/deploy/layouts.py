@@ -47,11 +47,14 @@ def worker_counts(machines: Machines) -> list[int]:
 
 
 def smallest(footprint: Footprint, settings: Training, machines: Machines) -> Training | None:
-    """The fewest workers, and for those what costs the least time. Offloading comes last."""
+    """The fewest workers, from those of `settings` up, and for those what costs the least time."""
+    counts = sorted(
+        n for n in {*worker_counts(machines), settings.workers} if n >= settings.workers
+    )
 
     def layouts() -> Iterator[Training]:
         for offload in (False, True)[: 1 + bool(machines.gpus and settings.weights == "fp32")]:
-            for workers in worker_counts(machines):
+            for workers in counts:
                 for recompute in (False, True):
                     plain = replace(settings, workers=workers, recompute=recompute, offload=offload)
                     stages = (0, 1, 2) if settings.compile else (0, 1, 2, 3)

@@ -1,5 +1,6 @@
 """KubeRay's three resources, each with the ConfigMap and the NetworkPolicy that go with it."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,9 @@ import yaml
 
 from lexmill.deploy import pods
 from lexmill.deploy.pods import Group, Manifest, Pods
+from lexmill.runtime import profiles
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Count
-
-# KubeRay adds six characters to a name, and takes 53.
-Name = Annotated[str, msgspec.Meta(pattern=r"^([a-z]([-a-z0-9]{0,45}[a-z0-9])?)?\Z")]
-Label = Annotated[str, msgspec.Meta(pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?\Z")]
 
 CLIENT = "lexmill-client"
 """A pod of the namespace with this label, set to a service's name, may call that service."""
@@ -23,19 +22,33 @@ CLIENT = "lexmill-client"
 @dataclass(frozen=True)
 class Kubernetes:
     kind: Literal["job", "cluster", "service"] = "job"
-    name: Name = ""
+    name: str = ""
     """By default, `lexmill-RECIPE`."""
-    namespace: Label = ""
-    image: Annotated[str, msgspec.Meta(pattern=r"^[\w./:@-]*\Z")] = ""
+    namespace: str = ""
+    image: str = ""
     """By default, `lexmill:cpu` or `lexmill:gpu`."""
-    service_account: Label = ""
-    operator_namespace: Label = ""
+    service_account: str = ""
+    operator_namespace: str = ""
     """Of KubeRay's operator, if known. It alone may reach the dashboard."""
     spot: bool = True
     """Whether the workers that the autoscaler adds prefer spot nodes."""
     deadline: Annotated[float, msgspec.Meta(ge=0, le=8760)] = 0
     """Hours for a job, with its retries. By default, from the plan."""
     retries: Count = 3
+    gpu_nodes: dict[str, str] = field(default_factory=dict)
+    """Labels of the nodes that have the planned kind of GPU."""
+
+    def check(self) -> None:
+        # KubeRay adds six characters to a name, and takes 53.
+        limits = {"name": 47, "namespace": 63, "service_account": 63, "operator_namespace": 63}
+        for key, most in limits.items():
+            value = getattr(self, key)
+            first = "[a-z]" if key == "name" else "[a-z0-9]"
+            if len(value) > most or not re.fullmatch(f"({first}([-a-z0-9]*[a-z0-9])?)?", value):
+                raise UserError(
+                    f"k8s.{key}={value} is not allowed. Take up to {most} small letters, digits "
+                    "and inner hyphens, and start with a letter."
+                )
 
 
 @dataclass(frozen=True)
@@ -49,17 +62,15 @@ class Workload:
 
 def render(how: Kubernetes, work: Workload) -> list[Manifest]:
     """`how` has its name, image and deadline."""
-    spec = Pods(how.name, how.image, how.service_account, how.kind == "service").cluster(
-        work.groups
-    )
+    own = Pods(how.name, how.image, how.service_account, how.gpu_nodes, how.kind == "service")
+    spec = own.cluster(work.groups)
     if how.kind == "job":
-        spec = _job(how, work) | {"rayClusterSpec": spec}
+        spec = _job(how, work) | {"submitterPodTemplate": own.submitter(), "rayClusterSpec": spec}
     elif how.kind == "service":
         spec = {"serveConfigV2": as_yaml([_serve_config(work)]), "rayClusterConfig": spec}
     files = {
         "settings.yaml": as_yaml([{} if how.kind == "service" else dict(work.settings)]),
-        # Without it, a head asks three clouds' metadata addresses where it is.
-        "ray_bootstrap_config.yaml": "provider: {type: kuberay}\n",
+        profiles.ON_THE_HEAD: as_yaml([_profile(work.groups)]),
     }
     return [
         _object(how, "v1", "ConfigMap", data=files),
@@ -89,12 +100,22 @@ def _object(how: Kubernetes, version: str, kind: str, **content: Any) -> Manifes
     return {"apiVersion": version, "kind": kind, "metadata": metadata, **content}
 
 
+def _profile(groups: list[Group]) -> Manifest:
+    """Tells a job how far its cluster can grow. Without it, a head asks the clouds where it is."""
+    types = {own.name: {"max_workers": own.most, "resources": own.resources} for own in groups}
+    most = sum(group.most for group in groups)
+    return {"provider": {"type": "kuberay"}, "max_workers": most, "available_node_types": types}
+
+
 def _job(how: Kubernetes, work: Workload) -> Manifest:
-    """Each retry has a new cluster, and resumes."""
+    """Each retry has a new cluster, and resumes. The submitter's pod keeps the log."""
+    for word in (word for word in work.words if shlex.quote(word) != word):
+        raise UserError(
+            f"KubeRay passes the command through two shells, so {word!r} may hold only letters, "
+            "digits and @%+=:,./-_."
+        )
     return {
-        # The default mode passes the entrypoint through a second shell, which undoes its quotes.
-        "submissionMode": "HTTPMode",
-        "entrypoint": shlex.join(["lexmill", *work.words, "--config", pods.SETTINGS]),
+        "entrypoint": " ".join(["lexmill", *work.words, "--config", pods.SETTINGS]),
         "activeDeadlineSeconds": max(round(how.deadline * 3600), 1),
         "backoffLimit": how.retries,
         "shutdownAfterJobFinishes": True,

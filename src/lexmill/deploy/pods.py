@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from lexmill.runtime.cluster import KEEPALIVE, NODE_VARIABLES, STOP_SECONDS
+from lexmill.runtime.profiles import ON_THE_HEAD
 from lexmill.serving.settings import TOKEN
 
 Manifest = dict[str, Any]
@@ -21,6 +22,13 @@ _SPOT = {
     "karpenter.sh/capacity-type": "spot",
     "cloud.google.com/gke-spot": "true",
     "kubernetes.azure.com/scalesetpriority": "spot",
+}
+_AS_USER = {
+    "runAsNonRoot": True,
+    "runAsUser": USER,
+    "runAsGroup": USER,
+    "fsGroup": USER,
+    "seccompProfile": {"type": "RuntimeDefault"},
 }
 _UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
@@ -41,6 +49,10 @@ class Group:
         """GiB. Steps write their results to the run's folder, so little passes through it."""
         return max(self.memory // 8, 1)
 
+    @property
+    def resources(self) -> dict[str, int]:
+        return {"CPU": self.cores, "GPU": self.gpus, "memory": (self.memory - self.store) << 30}
+
 
 HEAD = Group("head", 2, 8)
 
@@ -49,8 +61,9 @@ HEAD = Group("head", 2, 8)
 class Pods:
     name: str
     image: str
-    service_account: str = ""
-    serves: bool = False
+    service_account: str
+    gpu_nodes: dict[str, str]
+    serves: bool
 
     def cluster(self, groups: list[Group]) -> Manifest:
         """KubeRay makes a Secret with a random token, and gives it to every Ray container."""
@@ -82,17 +95,26 @@ class Pods:
             ],
         }
 
+    def submitter(self) -> Manifest:
+        """KubeRay gives it its command. Its own would be neither unprivileged nor let in."""
+        size = {"cpu": "500m", "memory": "1Gi"}
+        container = self._plain_container(size) | {"env": [{"name": "HOME", "value": HOME}]}
+        spec = {"securityContext": _AS_USER, "restartPolicy": "Never", "containers": [container]}
+        return {"metadata": {"labels": {APP: self.name}}, "spec": spec}
+
+    def _plain_container(self, size: dict[str, str]) -> Manifest:
+        return {
+            "name": "ray",
+            "image": self.image,
+            "securityContext": _UNPRIVILEGED,
+            "resources": {"requests": size, "limits": size},
+        }
+
     def _template(self, group: Group) -> Manifest:
         # A pod's own /dev/shm has 64 MiB, and torch's workers need some beside the store.
         shared = {"medium": "Memory", "sizeLimit": f"{group.store + 1}Gi"}
         spec: Manifest = {
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "fsGroup": USER,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": _AS_USER,
             "terminationGracePeriodSeconds": STOP_SECONDS + 30,
             "containers": [self._container(group)],
             "volumes": [
@@ -104,6 +126,7 @@ class Pods:
             spec["serviceAccountName"] = self.service_account
         if group.gpus:
             spec["tolerations"] = [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+            spec |= {"nodeSelector": self.gpu_nodes} if self.gpu_nodes else {}
         if group.is_spot:
             spec |= _on_spot_nodes()
         return {"metadata": {"labels": {APP: self.name}}, "spec": spec}
@@ -118,11 +141,7 @@ class Pods:
             env.append({"name": TOKEN, "valueFrom": token})
         alive = _probe(AGENT_PORT, "/api/healthz")
         is_ready = _probe(SERVE_PORT, "/-/healthz") if self.serves and group != HEAD else alive
-        container = {
-            "name": "ray",
-            "image": self.image,
-            "securityContext": _UNPRIVILEGED,
-            "resources": {"requests": size, "limits": size},
+        container = self._plain_container(size) | {
             "env": env,
             "envFrom": [{"secretRef": {"name": STORAGE_SECRET, "optional": True}}],
             "startupProbe": alive | {"failureThreshold": 60},
@@ -130,7 +149,7 @@ class Pods:
             "readinessProbe": is_ready | {"failureThreshold": 3},
             "volumeMounts": [
                 {"name": "shm", "mountPath": "/dev/shm"},
-                *map(_mounted, (SETTINGS, f"{HOME}/ray_bootstrap_config.yaml")),
+                *map(_mounted, (SETTINGS, f"{HOME}/{ON_THE_HEAD}")),
             ],
         }
         if self.serves:

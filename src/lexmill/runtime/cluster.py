@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import DEFAULT, patch
 
-from lexmill.runtime import resources, sampling, storage
+from lexmill.runtime import profiles, resources, sampling, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import QUIET_LIBRARIES, log
 
@@ -184,7 +184,7 @@ def private_home() -> Iterator[Path]:
     """
     # Short, because Ray's socket paths lie under it and may not pass 107 bytes.
     folder = Path(tempfile.mkdtemp(prefix="lexmill-", dir="/tmp"))
-    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    (folder / profiles.ON_THE_HEAD).write_text("provider: {type: local}\n")
     try:
         yield folder
     finally:
@@ -255,6 +255,9 @@ def _connect(cleanup: ExitStack, own: dict[str, str]) -> None:
     log.info("  %s", "joining the Ray cluster" if has_cluster() else "starting Ray on this machine")
     # Ray's C++ side writes mere warnings as errors, straight to the terminal.
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    if has_cluster():
+        variables |= (groups := resources.autoscaling())
+        cleanup.enter_context(environment(groups))
     on_termination = signal.getsignal(signal.SIGTERM)
     with environment(level), _muted():
         if not has_cluster():

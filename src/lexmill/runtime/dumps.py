@@ -51,11 +51,7 @@ def map_dumps(
     """
     if sampling.current:
         reader, sources = _sampled(reader, sources, sampling.current)
-    whole, columns = len(sources) >= WHOLE_FILES, reader.schema.to_string(truncate_metadata=False)
-    prefixes = [
-        f"part-{number:06d}-{fingerprint(table.digest, source, whole, columns)[:8]}"
-        for number, source in enumerate(sources)
-    ]
+    whole, prefixes = len(sources) >= WHOLE_FILES, shard_prefixes(table, reader, sources)
     remove_shards(table.folder, keep=set(prefixes))
     for folder in earlier:
         for part in ("", f"/{_CUT}"):
@@ -77,6 +73,15 @@ def map_dumps(
     counts = _block_counts(table)
     names = (_shard(prefix, block) for prefix in prefixes for block in range(counts[prefix]))
     return tables.summarise(table, names)
+
+
+def shard_prefixes(table: Step, reader: Reader, sources: Sequence[Source]) -> list[str]:
+    """How the names of each source's shards start."""
+    whole, columns = len(sources) >= WHOLE_FILES, reader.schema.to_string(truncate_metadata=False)
+    return [
+        f"part-{number:06d}-{fingerprint(table.digest, source, whole, columns)[:8]}"
+        for number, source in enumerate(sources)
+    ]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,11 @@ class UserError(Exception):
 
 def redact(text: str) -> str:
     """`text` without the passwords and signed queries of the URLs in it."""
-    return re.sub(r"(://[^\s?]*)\?\S+", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+    if "://" not in text:
+        return text
+    # Before Azure's `@` stands a container, and outside HTTP a bare `?` is a glob's.
+    text = re.sub(r"(?<!abfs)(?<!abfss)://[^/\s]*@", "://", text)
+    return re.sub(r"(https?://[^\s?]*)\?\S+|(://[^\s?]*)\?\S*=\S*", r"\1\2", text)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ a store than listings that show what was written, and no clocks that agree.
 """
 
 import _thread
+import signal
 import threading
 import time
 import uuid
@@ -56,6 +57,7 @@ def _leased(out: str) -> Iterator[None]:
     finally:
         lease.ended.set()
         renewing.join()
+        storage.taken_over.discard(out)
         lease.drop(lease.name)
         if lease.is_lost:
             raise UserError(
@@ -92,8 +94,12 @@ class _Lease:
         while not (self.is_lost or self.ended.wait(SECONDS / RENEWALS)):
             with suppress(Exception):  # the store is away, and has error types of its own
                 self.is_lost = not self._still_held()
-        if self.is_lost and not self.ended.is_set() and self._owner is threading.main_thread():
-            _thread.interrupt_main()
+        if self.is_lost and not self.ended.is_set():
+            storage.taken_over.add(self._out)
+            # A shell starts a command in the background with SIGINT ignored.
+            is_heard = callable(signal.getsignal(signal.SIGINT))
+            if self._owner is threading.main_thread():
+                _thread.interrupt_main(signal.SIGINT if is_heard else signal.SIGTERM)
 
     def drop(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -29,7 +29,7 @@ def claimed(out: str, record: str, first: Facts) -> Iterator[None]:
 
     The file `record` marks the folder as the command's, and starts out holding `first`.
     """
-    marker = f"{out}/{record}"
+    storage.require_reachable(marker := f"{out}/{record}")
     names = [name for name in storage.names_in(out) if not name.startswith(".")]
     if names and not storage.exists(marker):
         raise UserError(

@@ -16,7 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from lexmill.runtime import compression, remote
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.storage import is_uploaded, lies_in, locate, redact
+from lexmill.runtime.storage import is_uploaded, locate, redact, those_in
 
 SAMPLE_BYTES = 4 << 20
 
@@ -46,7 +46,9 @@ def find_files(
     """
     matches = []
     for pattern in patterns:
-        own = [match for match in _matches(pattern) if not (outside and lies_in(match[0], outside))]
+        own = _matches(pattern)
+        written = those_in((uri for uri, _ in own), outside) if outside else set()
+        own = [match for match in own if match[0] not in written]
         if not own:
             raise UserError(
                 f"The input {redact(pattern)} lies in --out. Name a new folder for --out."

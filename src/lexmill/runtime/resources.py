@@ -1,17 +1,30 @@
 """What the nodes of the connected Ray cluster have, and the share that each kind of worker gets."""
 
+import json
 import math
+import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
+from lexmill.runtime import profiles
 from lexmill.runtime.errors import UserError
 
 MOST_NODES = 2000
-"""Of a group that the autoscaler may grow without a limit."""
+"""Of one group, that count."""
+GROUPS = "LEXMILL_NODE_GROUPS"
 
 T = TypeVar("T")
 Node = Mapping[str, float]
+
+
+def autoscaling() -> dict[str, str]:
+    """The variable that tells a job's processes which nodes may be added. Ray itself does not."""
+    if GROUPS in os.environ or not (file := Path.home() / profiles.ON_THE_HEAD).exists():
+        return {}
+    groups = profiles.read_groups(str(file))
+    return {GROUPS: json.dumps([(group.most, group.resources) for group in groups])}
 
 
 def cores() -> int:
@@ -20,7 +33,7 @@ def cores() -> int:
 
 
 def is_one_node() -> bool:
-    return len(_possible()) == 1
+    return len(_running()) == 1 and _possible() == _running()
 
 
 def training_slots() -> int:
@@ -40,12 +53,16 @@ def for_training(workers: int, among: int = 0) -> dict[str, int]:
     return {"GPU": 1} if kind == "GPU" else {"CPU": _cores_each(max(workers, among), nodes)}
 
 
-def for_models(shards: int) -> tuple[int, dict[str, int]]:
-    """How many actors should run a model, and what each takes: a GPU, or a share of the cores."""
-    if _total(_possible(), "GPU"):
-        return min(shards, max(_total(_running(), "GPU"), 1)), {"num_gpus": 1}
-    actors = min(shards, cores())
-    return actors, {"num_cpus": _cores_each(actors, _running())}
+def for_models(shards: int) -> tuple[int, int, dict[str, int]]:
+    """How many actors run a model at first and at most, and a GPU or a share of cores for each."""
+    nodes, most = _possible(), min(shards, max(training_slots(), 1))
+    share = {"num_gpus": 1} if _total(nodes, "GPU") else {"num_cpus": _cores_each(most, nodes)}
+    return (most if nodes == _running() else 1), most, share
+
+
+def holding(size: float) -> int:
+    """How many processes of so many bytes the nodes have memory for."""
+    return sum(int(node.get("memory", 0) // size) for node in _possible())
 
 
 def for_replicas(replicas: int) -> dict[str, float]:
@@ -86,13 +103,8 @@ def _running() -> list[Node]:
 
 def _possible() -> list[Node]:
     """The autoscaler's groups at their largest, or the nodes that run if those are more."""
-    import ray
-
-    config = ray._private.state.state.get_cluster_config()
-    planned: list[Node] = []
-    for group in config.node_group_configs if config else ():
-        count = group.max_count if 0 <= group.max_count < MOST_NODES else MOST_NODES
-        planned += [dict(group.resources)] * count
+    groups = json.loads(os.environ.get(GROUPS, "[]"))
+    planned: list[Node] = [own for most, own in groups for _ in range(min(most, MOST_NODES))]
     return max(_running(), planned, key=lambda own: (_total(own, "GPU"), _total(own, "CPU")))
 
 

@@ -51,12 +51,21 @@ def parse_assignments(words: Iterable[str]) -> dict[str, str]:
     return pairs
 
 
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, so that `no` and `007` get the field's own type."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        blocks = [key.value for key, value in node.value if isinstance(value, yaml.MappingNode)]
+        for key in (key for key in blocks if blocks.count(key) > 1):
+            raise yaml.YAMLError(f"`{key}:` comes twice, and the first would be lost. Join them.")
+        return super().construct_mapping(node, deep)
+
+
 def read_config(uri: str) -> dict[str, Any]:
     """Reads a YAML or JSON file into dotted keys."""
     try:
-        # BaseLoader leaves every value as text, so that `no` and `007` get the field's own type.
         with reading.open_text(reading.one_file(uri)) as stream:
-            tree = yaml.load(stream.read().expandtabs(2), yaml.BaseLoader) or {}
+            tree = yaml.load(stream.read().expandtabs(2), _Loader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{uri} is not valid YAML: {error}") from None
     if not isinstance(tree, dict):

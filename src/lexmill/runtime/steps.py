@@ -124,8 +124,8 @@ class Plan:
             "version": function.__dict__["version"],
             "arguments": _describe([args, kwargs], inputs),
         }
-        for uri in (uri for uri in inputs if isinstance(uri, str)):
-            if storage.lies_in(uri, self.out) and not uri.startswith(f"{self.out}/steps/"):
+        for uri in sorted(storage.those_in((u for u in inputs if isinstance(u, str)), self.out)):
+            if not uri.startswith(f"{self.out}/steps/"):
                 raise UserError(
                     f"The input {storage.redact(uri)} lies in --out, where this run would replace "
                     "it. Name a new folder for --out."
@@ -147,6 +147,11 @@ class Plan:
         """Defers steps whose settings follow from the facts of those planned so far."""
         self._later.append(add_steps)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether no steps are deferred."""
+        return not self._later
+
     def unfold(self) -> bool:
         """Plans the next deferred steps, if there are any. All planned so far must be finished."""
         if deferred := bool(self._later):
@@ -167,7 +172,7 @@ class Plan:
 
     def run(self) -> None:
         for number, planned in enumerate(self.walk(), 1):
-            total = f"{len(self.work)}{'+' * bool(self._later)}"
+            total = f"{len(self.work)}{'+' * (not self.is_whole)}"
             self.run_step(planned, f"[{number}/{total}] ")
 
     def run_step(self, planned: Step, prefix: str = "", **unhashed: Any) -> None:

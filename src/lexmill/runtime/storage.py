@@ -1,12 +1,13 @@
 """Files and folders on any fsspec store, written without half-done files."""
 
+import functools
 import json
 import os
 import posixpath
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
@@ -17,9 +18,15 @@ from fsspec.implementations.local import LocalFileSystem
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.errors import redact as redact
 
+taken_over: set[str] = set()
+"""Folders whose lease this process has lost. It may touch them no more."""
+
 
 def locate(uri: str) -> tuple[Any, str]:
     """The file system of a URI, and the path on it."""
+    for folder in tuple(taken_over):
+        if f"{uri}/".startswith(f"{folder}/"):
+            raise UserError(f"Another run has taken over {folder}.")
     try:
         # Another process may have written since the last listing.
         filesystem, path = fsspec.url_to_fs(uri)
@@ -40,8 +47,22 @@ def absolute(uri: str) -> str:
 
 def lies_in(uri: str, folder: str) -> bool:
     """A folder lies in itself. A relative name, such as a model's on a hub, lies in none."""
-    inner, outer = (os.path.realpath(p) if os.path.isabs(p) else p for p in (uri, folder))
-    return f"{inner}/".startswith(f"{outer}/")
+    return bool(those_in([uri], folder))
+
+
+def those_in(uris: Iterable[str], folder: str) -> set[str]:
+    """`lies_in` for many files. The links that lead to a folder are followed once."""
+    parent_of = functools.cache(os.path.realpath)
+
+    def real(uri: str) -> str:
+        parent, name = os.path.split(uri)
+        if not os.path.isabs(uri):
+            return uri
+        is_plain = name not in ("", ".", "..") and not os.path.islink(uri)
+        return os.path.join(parent_of(parent), name) if is_plain else os.path.realpath(uri)
+
+    outer = f"{real(folder)}/"
+    return {uri for uri in uris if f"{real(uri)}/".startswith(outer)}
 
 
 def is_uploaded(path: str) -> bool:
@@ -86,6 +107,16 @@ def read_json(uri: str) -> Any:
 def exists(uri: str) -> bool:
     filesystem, path = locate(uri)
     return bool(filesystem.exists(path))
+
+
+def require_reachable(uri: str) -> None:
+    """So that missing credentials or a wrong address show as such, and not in the midst of work."""
+    try:
+        exists(uri)
+    except UserError:
+        raise
+    except Exception as error:  # each store has error types of its own
+        raise UserError(f"Cannot reach {uri}: {error}.") from None
 
 
 def is_folder(uri: str) -> bool:

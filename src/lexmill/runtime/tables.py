@@ -6,7 +6,8 @@ A shard is one file that holds its own counts, so committing it is one atomic wr
 import itertools
 import json
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -16,11 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lexmill.runtime import storage
+from lexmill.runtime import storage, workers
 from lexmill.runtime.steps import Facts, Step
 
 GROUP_ROWS = 1024
 SAMPLES = 3
+SURVEYED = 1000
 _REPETITIVE = {"topic", "stance", "subreddit", "language", "src_lang", "tgt_lang", "created"}
 _TALLY_KEY = b"lexmill.tally"
 
@@ -157,15 +159,28 @@ def rejections(facts: Facts) -> Iterator[Rejected]:
 
 def summarise(table: Step, shards: Iterable[str]) -> Facts:
     """The manifest of a table whose shards are all written."""
-    total = Tally()
-    sizes = {}
-    for name in shards:
-        facts = shard_facts(table.path(name))
+    total, sizes, names = Tally(), {}, list(shards)
+    for name, facts in zip(names, survey(shard_facts, list(map(table.path, names))), strict=True):
         sizes[name] = facts["rows_kept"]
         total.kept += facts["rows_kept"]
         for reason, count in facts["rejected"].items():
             total.reject(reason, count, facts["samples"][reason])
     return {**total.facts(), "shards": sizes}
+
+
+def survey(look: Callable[[str], T], uris: Sequence[str]) -> list[T]:
+    """A brief look at each shard, in order. Of a crawl's 100,000, one by one would take hours."""
+
+    def some(job: tuple[int, Sequence[str]]) -> tuple[int, list[T]]:
+        if storage.is_local(job[1][0]):
+            return job[0], list(map(look, job[1]))
+        with ThreadPoolExecutor(16) as pool:
+            return job[0], list(pool.map(look, job[1]))
+
+    jobs = [(at, uris[at : at + SURVEYED]) for at in range(0, len(uris), SURVEYED)]
+    is_large = len(jobs) > 10
+    found = dict(workers.each(some, jobs, large=True) if is_large else map(some, jobs))
+    return [seen for at in sorted(found) for seen in found[at]]
 
 
 def write_table(table: Step, schema: pa.Schema, outcomes: Iterable[Output]) -> Facts:

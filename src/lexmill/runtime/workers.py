@@ -24,8 +24,8 @@ _ONE_BY_ONE: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
 
 
 def each(
-    work: Callable[[Any], Report], jobs: Sequence[Any], *, large: bool, uses_model: bool = False
-) -> Iterator[Report]:
+    work: Callable[[Any], T], jobs: Sequence[Any], *, large: bool, uses_model: bool = False
+) -> Iterator[T]:
     if not jobs or not cluster.wanted(large=large and len(jobs) > 1):
         return map(work, jobs)
     if not uses_model:
@@ -34,8 +34,10 @@ def each(
     import ray.data
 
     # An actor holds its model between jobs, and frees it when the step ends.
-    actors, share = resources.for_models(len(jobs))
-    pool = ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=1)
+    least, most, share = resources.for_models(len(jobs))
+    pool = ray.data.ActorPoolStrategy(
+        min_size=least, max_size=most, max_tasks_in_flight_per_actor=1
+    )
     options = {"fn_constructor_args": [work], "compute": pool, **share, **_ONE_BY_ONE}
     return _results(_dataset(jobs).map_batches(_Packed, **options))
 
@@ -103,7 +105,7 @@ def beside_models(work: Callable[[], T]) -> T:
     import ray
 
     try:
-        result: T = ray.get(ray.remote(**resources.for_models(1)[1])(_call).remote(work))
+        result: T = ray.get(ray.remote(**resources.for_models(1)[2])(_call).remote(work))
     except UserError as error:
         raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
     return result
@@ -114,7 +116,7 @@ def _call(work: Callable[[], T]) -> T:
 
 
 class _Packed:
-    def __init__(self, work: Callable[[Any], Report]) -> None:
+    def __init__(self, work: Callable[[Any], object]) -> None:
         self._work = work
 
     def run(self, batch: pa.Table) -> pa.Table:
@@ -147,7 +149,7 @@ def _dataset(jobs: Sequence[Any], *, passes_pieces: bool = True) -> Any:
     return dataset
 
 
-def _results(dataset: Any) -> Iterator[Report]:
+def _results(dataset: Any) -> Iterator[Any]:
     import ray
 
     # Ray Data's public iterators cannot be stopped. If the caller gives up, their threads go on,

@@ -112,7 +112,8 @@ def application(load: Load, settings: Serving) -> Any:
     """For a Serve config, which says where to listen. The task that builds it ends at once."""
     if not (digest := guard.digest_of(os.environ.get(TOKEN, "").strip())):
         raise UserError(f"Others could reach this service. Set {TOKEN} on the cluster's nodes.")
-    return _application(load, settings, digest, outlives=True)
+    with cluster.environment(resources.autoscaling()):  # the workers may not have joined yet
+        return _application(load, settings, digest, outlives=True)
 
 
 def _direct(port: int) -> dict[str, str]:

@@ -23,6 +23,9 @@ Network = Any
 """A transformers model."""
 Losses = dict[str, torch.Tensor]
 
+# transformers imports DeepSpeed to save a model, and that chatters on standard output.
+logging.getLogger("DeepSpeed").addFilter(lambda record: record.levelno >= logging.ERROR)
+
 IDS = pa.list_(pa.int32())
 IGNORED = -100
 MISTAKES = "mistakes"
@@ -100,7 +103,6 @@ class Task(ABC):
 
     def pretrained(self, auto_class: Any, dtype: torch.dtype, **options: Any) -> Network:
         transformers.logging.disable_progress_bar()
-        logging.getLogger("DeepSpeed").addFilter(_is_error)  # transformers imports it to save
         # By default transformers would fetch kernels from the hub, and swap them in at any time.
         options |= {"dtype": dtype, "use_kernels": False}
         network = _load(auto_class.from_pretrained, self.model, **options)
@@ -175,10 +177,6 @@ class PredictingTask(Task):
 @lru_cache(maxsize=8)
 def load_tokenizer(model: Model, **options: Any) -> Any:
     return _load(transformers.AutoTokenizer.from_pretrained, model, **options)
-
-
-def _is_error(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR
 
 
 def _load(from_pretrained: Callable[..., Any], model: Model, **options: Any) -> Any:

@@ -66,6 +66,7 @@ class _Live:
 
 def serve(out: str, port: int) -> None:
     """On loopback, until it is interrupted."""
+    storage.require_reachable(f"{out}/{SWEEPS}")
     live = _Live(storage.absolute(out))
     if not live.sweeps:
         raise UserError(f"{out} holds no sweep yet. Name the --out of `lexmill tune`.")

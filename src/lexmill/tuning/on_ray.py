@@ -192,14 +192,15 @@ class _Search(OptunaSearch):  # type: ignore[misc]
         raise NotImplementedError  # which is how Tune learns that there is nothing to pickle
 
 
-class _Causes(tune.Callback):  # type: ignore[misc]
-    """Tune tells a searcher that a trial failed, and not why."""
+class _Retries(tune.Callback):  # type: ignore[misc]
+    """Tune tells a searcher that a trial failed for good, but neither why nor of a retry."""
 
-    def __init__(self, search: _Search) -> None:
-        self._search = search
+    def __init__(self, search: _Search, board: Any) -> None:
+        self._search, self._board = search, board
 
     def on_trial_recover(self, trial: Any, **_: Any) -> None:
         self._search.cause = str(trial.get_pickled_error() or "").strip().rpartition("\n")[2]
+        self._board.release.remote(trial.config["number"])  # its retry may have to wait for room
 
 
 def run_here(study: Study) -> None:
@@ -217,7 +218,10 @@ def run_here(study: Study) -> None:
             return
         scheduler.on_trial_add(None, trial)
         if isinstance(outcome := search.work, Assignment):
-            outcome = outcome.run(partial(report, trial), nullcontext)
+            try:
+                outcome = outcome.run(partial(report, trial), nullcontext)
+            except (MemoryError, RuntimeError) as error:  # as torch runs out of memory
+                outcome = Outcome("failed", note=repr(error))
         search.on_trial_complete(trial.trial_id, _last_result(outcome))
 
 
@@ -247,7 +251,7 @@ def run_on_ray(study: Study, workers: int, most: int) -> None:
             reuse_actors=True,
             max_failures=RETRIES,
             raise_on_failed_trial=False,
-            callbacks=[_Causes(search)],
+            callbacks=[_Retries(search, board)],
             storage_path=scratch,
             verbose=0,
         )

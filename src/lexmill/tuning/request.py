@@ -20,17 +20,17 @@ TRIALS, MOST_TRIALS = 12, 10_000
 LAST_RUNG = 75
 """Past this percentage of a training, stopping it would save little."""
 
-# Trials that differ in these would be judged on different rows, or by luck.
+# Trials that differ in these would be judged on other rows or by luck, or take other room.
 _FIXED = re.compile(
     r"(\w+_)?seed|runs|ray|ablation|variants\..*|(.*\.)?(\w*held_out|dev\w*|test\w*)(\..*)?"
-    r"|grammar\.seed"
+    r"|.*\.(workers|zero|offload|deepspeed\..*)"
 )
 _LESS_IS_BETTER = {"loss", "perplexity", "error", "mistakes", "mae", "mse", "rmse"}
 
 
 @dataclass(frozen=True)
 class Sweeping:
-    trials: Annotated[int, msgspec.Meta(ge=0, le=MOST_TRIALS)] = placement(0)
+    trials: Annotated[int, msgspec.Meta(ge=1, le=MOST_TRIALS)] = placement(0)
     """By default 12, or all of a grid."""
     at_once: Count = placement(0)
     """The most trials that run side by side. By default, as many as fit."""
@@ -79,7 +79,11 @@ class Request:
 def read_request(recipe: Recipe, given: Mapping[str, Any]) -> Request:
     typed, rest = settings.split_off(given, "space")
     own, changes = settings.split_off(rest, "sweep")
+    if "preset" in map(str.lower, typed):
+        raise UserError("space.preset: all trials share the preset. Search its settings instead.")
     for key, value in changes.items():
+        if key.lower() in vars(Sweeping()).keys() - {"seed"}:
+            raise UserError(f"Unknown setting {key!r}. Did you mean 'sweep.{key}'?")
         if isinstance(value, str) and re.fullmatch(r"[\d.e-]+\.\.[\d.e-]+(:log)?", value):
             raise UserError(f"To search a range, write space.{key}={value}.")
     chosen = recipe.settings(changes)
@@ -123,8 +127,8 @@ def _check(space: Space, how: Sweeping) -> None:
         raise UserError("Every key of the usual space is set. Name one, as space.KEY=A,B,C.")
     for key in filter(_FIXED.fullmatch, space):
         raise UserError(
-            f"space.{key}: all trials share {key}, so that their scores compare. To judge each "
-            "trial by its mean over three seeds, add runs=3."
+            f"space.{key}: all trials share {key}, so that they compare."
+            + " To judge each by its mean over three seeds, add runs=3." * key.endswith("seed")
         )
     if how.metric and ("dev" not in _words(how.metric) or "test" in _words(how.metric)):
         raise UserError(

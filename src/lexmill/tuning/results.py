@@ -40,11 +40,13 @@ def add_sweep(study: Study, found: Results) -> Results:
         ),
         *_importances(records, ranked),
         _parallel(records, ranked),
-        _table(records, ranked + failed),
+        _table(records, ranked + failed, judge),
     ]
     metrics = {f"sweep_{state}": count for state, count in counts.items()}
     metrics |= {"sweep_trials": len(trials), "sweep_best_trial": best.number}
-    summary = f"{_table(records, (ranked + failed)[:SHOWN]).as_text()}\n\n{found.summary}"
+    summary = f"{_table(records, (ranked + failed)[:SHOWN], judge).as_text()}\n\n{found.summary}"
+    if len(scores := [own.score for own in trials if own.score is not None]) > 1 == len({*scores}):
+        summary = f"Every complete trial has the same score, so the first was taken.\n\n{summary}"
     return replace(
         found,
         metrics={**found.metrics, **metrics, "sweep_best_score": best.score or 0.0},
@@ -101,9 +103,10 @@ def _coordinate(key: str, axis: space.Axis, trials: list[Trial]) -> Coordinate:
     return Coordinate(name, [place(trial.point[key]) for trial in trials], ticks)
 
 
-def _table(records: Records, trials: list[Trial]) -> Table:
+def _table(records: Records, trials: list[Trial], judge: str) -> Table:
     rows = [
         [str(own.number), *(space.shown(own.point[key]) for key in records.space), verdict(own)]
         for own in trials
     ]
-    return Table("Trials", ["Trial", *records.space, "Score"], rows)
+    better = "more" if records.maximises else "less"
+    return Table("Trials", ["Trial", *records.space, f"{judge} ({better} is better)"], rows)

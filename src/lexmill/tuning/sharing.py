@@ -1,6 +1,11 @@
-"""Runs the steps that all trials have in common, once and with the whole cluster."""
+"""What the driver does before any trial: check the space, and run the steps that trials share."""
 
-from lexmill.runtime.errors import UserError
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError, suggest
+from lexmill.runtime.shards import stable_hash
 from lexmill.runtime.steps import Plan, Step
 from lexmill.tuning import space as spaces
 from lexmill.tuning import trial
@@ -8,48 +13,103 @@ from lexmill.tuning.request import Request
 
 
 class Probes:
-    """The plans of one point of a space, and of that point with each key changed in turn."""
+    """The plans of one point of a space, and of that point with one key changed at a time."""
 
     def __init__(self, request: Request, out: str) -> None:
-        self._how = request.how
+        self._request, self._how = request, request.how
         ends = {key: spaces.ends(axis) for key, axis in request.space.items()}
-        corner = spaces.own_point(request.space, request.settings_at({}))
-        corner = corner or {key: values[0] for key, values in ends.items()}
-        self.plan = next(trial.plan_runs(request, corner, out))[0]
-        self._changed: dict[str, Plan] = {}
-        for key, values in ends.items():
-            other = next(value for value in reversed(values) if value != corner[key])
-            self._changed[key] = next(trial.plan_runs(request, corner | {key: other}, out))[0]
+        point = spaces.own_point(request.space, request.settings_at({}))
+        point = point or {key: values[0] for key, values in ends.items()}
+        self.plan = next(trial.plan_runs(request, point, out))[0]
+        self._changed = [
+            (key, next(trial.plan_runs(request, point | {key: value}, out))[0])
+            for key, values in ends.items()
+            for value in values
+            if value != point[key]
+        ]
 
-    def run_shared(self) -> None:
-        """Also refuses what would leave all trials with one score, or with none."""
-        plans = [self.plan, *self._changed.values()]
-        while True:
-            training = trial.judged(self.plan, self._how.training)
-            self._require_effects(training)
-            shared = [step for step in self.plan if all(step in plan.work for plan in plans)]
-            for step in (step for step in shared if not step.is_done()):
-                self.plan.run_step(step)
-            if any(len(plan.work) > len(shared) for plan in plans):
-                break
-            if not all([plan.unfold() for plan in plans]):  # noqa: C419 (each must unfold)
-                raise self._no_effect(next(iter(self._changed))) if training else self._missing()
-        if training and all(own.is_done() for own in self.plan.work[training].inputs):
+    def prepare(self) -> list[Any]:
+        """Returns all that the trials' scores follow from, but for the space."""
+        training = self._reach(self.plan)
+        others = [(key, plan, self._reach(plan)) for key, plan in self._changed]
+        for key, plan, other in others:
+            self._require_effect(key, plan, other == training)
+        for key, plan, other in others:
+            self._require_same_dev(key, (self.plan, training), (plan, other))
+        plans = [self.plan, *(plan for _, plan in self._changed)]
+        if _run_data_steps(self.plan, self.plan.work[training].inputs):
             trial.require_held_out(self.plan, training, self._how)
+        for step in self.plan:
+            if not step.is_done() and all(step in plan.work for plan in plans):
+                self.plan.run_step(step)
+        if self._how.metric:
+            return [[step for step in plan if not step.name.startswith("check-")] for plan in plans]
+        return [training, *(other for _, _, other in others)]
 
-    def _require_effects(self, training: Step | None) -> None:
-        if self.plan.keys and not training:
-            raise self._missing()
-        for key, plan in self._changed.items():
-            if training in plan.work and not self._how.metric:
-                raise self._no_effect(key)
+    def _reach(self, plan: Plan) -> Step:
+        """The judged training. If it is deferred, the steps that it waits for are run."""
+        while not (training := trial.judged(plan, self._how.training)):
+            if plan.keys or plan.is_whole:
+                known = suggest(self._how.training, set(plan.keys.values())) * bool(plan.keys)
+                raise UserError(
+                    f"This run has no training `{self._how.training}`. Set sweep.training. {known}"
+                )
+            for step in [step for step in plan if not step.is_done()]:
+                plan.run_step(step)
+            plan.unfold()
+        return training
 
-    def _missing(self) -> UserError:
-        return trial.missing(self.plan, self._how)
+    def _require_effect(self, key: str, plan: Plan, is_same_training: bool) -> None:
+        is_same_run = plan.is_whole and plan.work.keys() == self.plan.work.keys()
+        if is_same_run or (is_same_training and not self._how.metric):
+            raise UserError(
+                f"space.{key} does not change the training `{self._how.training}`, so every trial "
+                "would score the same. Name the training that it changes with sweep.training=, or "
+                "a dev metric that it changes with sweep.metric=."
+            )
 
-    def _no_effect(self, key: str) -> UserError:
-        return UserError(
-            f"space.{key} does not change the training `{self._how.training}`, so every trial "
-            "would score the same. Name the training that it changes with sweep.training=, or a "
-            "dev metric that it changes with sweep.metric=."
-        )
+    def _require_same_dev(self, key: str, *trainings: tuple[Plan, Step]) -> None:
+        if self._how.metric and not self._how.prune and not key.startswith("data."):
+            return
+        rows = [(plan, _dev_rows(plan, training)) for plan, training in trainings]
+        is_same = rows[0][1] == rows[1][1]
+        if not is_same and all(own and _run_data_steps(plan, [own]) for plan, own in rows):
+            is_same = len({_content(own) for _, own in rows if own}) == 1
+        if not is_same or key in self._request.recipe.scoring_keys:
+            remedy = "If a dev metric stays fair, name it as sweep.metric, with sweep.prune=no."
+            raise UserError(
+                f"space.{key} changes the held-out rows of `{self._how.training}` or how they are "
+                "scored, so the trials would not compare. "
+                + ("Give dev data of its own." if key.startswith("data.") else remedy)
+            )
+
+
+def _dev_rows(plan: Plan, training: Step) -> Step | None:
+    """Before they are encoded."""
+    encoded = plan.work[training].args[-1]
+    rows: Step | None = encoded and plan.work[encoded].args[-1]
+    return rows
+
+
+def _content(table: Step) -> int:
+    return sum(stable_hash(repr(row)) for row in tables.read_rows(table))
+
+
+def _run_data_steps(plan: Plan, steps: Iterable[Step]) -> bool:
+    """Runs these and what they need, unless that takes a training. Says whether it did."""
+    needed = set(_with_inputs(plan, steps))
+    if any(step in plan.keys and not step.is_done() for step in needed):
+        return False
+    for step in plan:
+        if (step in needed or step.name.startswith("check-")) and not step.is_done():
+            plan.run_step(step)
+    return True
+
+
+def _with_inputs(plan: Plan, steps: Iterable[Step]) -> Iterator[Step]:
+    left, seen = list(steps), set()
+    while left:
+        if (step := left.pop()) not in seen:
+            seen.add(step)
+            left += plan.work[step].inputs
+            yield step

@@ -16,14 +16,16 @@ Space = dict[str, Axis]
 Point = dict[str, Any]
 """A value for each key of a space."""
 
-_RANGE = re.compile(r"([-+.\de]+?)\s*\.\.\s*([-+.\de]+)(?:[:\s]+(log))?", re.IGNORECASE)
+_NUMBER = r"([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?)"
+_RANGE = re.compile(rf"{_NUMBER}\s*\.\.(?!\.)\s*{_NUMBER}(?:[:\s]+(log))?", re.IGNORECASE)
 _SHAPES = "Write LOW..HIGH, LOW..HIGH:log or A,B,C."
 
 
 def parse_space(chosen: Any, typed: Mapping[str, Any]) -> Space:
     """A range holds whole numbers if its setting does."""
-    axes = {settings.find(chosen, key)[0]: _axis(chosen, key, own) for key, own in typed.items()}
-    return dict(sorted(axes.items()))
+    axes = {key: _axis(chosen, key, own) for key, own in typed.items()}
+    spelt = {settings.find(chosen, key)[0]: axis for key, axis in axes.items()}
+    return dict(sorted(spelt.items()))
 
 
 def size(space: Space) -> float:
@@ -61,30 +63,39 @@ def shown(value: Any) -> str:
 
 def _axis(chosen: Any, key: str, typed: Any) -> Axis:
     def converted(value: Any) -> Any:
+        if isinstance(value, str) and re.fullmatch(r"\.\d+", value):
+            value = f"0{value}"
         return _plain(settings.find(settings.override(chosen, {key: value}), key)[1])
 
-    place = f"space.{key}={typed}"
-    if isinstance(typed, str) and (match := _RANGE.fullmatch(typed.strip())):
-        low, high, is_log = converted(match[1]), converted(match[2]), bool(match[3])
-        if not isinstance(low, int | float) or isinstance(low, bool):
-            raise UserError(f"{place}: {key} is no number. List its values, as A,B,C.")
-        if low >= high:
-            raise UserError(f"{place}: the first bound must be the lower.")
-        if is_log and low <= 0:
-            raise UserError(f"{place}: a range on the log scale must start above 0.")
-        kind = IntDistribution if isinstance(low, int) else FloatDistribution
-        return kind(low, high, log=is_log)  # type: ignore[arg-type]
-    listed = typed if isinstance(typed, list | tuple) else str(typed).split(",")
-    words = [own.strip() if isinstance(own, str) else own for own in listed]
     try:
-        choices = list(dict.fromkeys(converted(word) for word in words if word != ""))
+        if isinstance(typed, str) and (match := _RANGE.fullmatch(typed.strip())):
+            return _range(converted(match[1]), converted(match[2]), is_log=bool(match[3]))
+        listed = typed if isinstance(typed, list | tuple) else str(typed).strip(" []").split(",")
+        words = (own.strip() if isinstance(own, str) else own for own in listed)
+        return _choices([converted(word) for word in words if word != ""])
     except UserError as error:
-        raise UserError(f"{place}: {error} {_SHAPES}") from None
-    if len(choices) < 2:
-        raise UserError(f"{place} leaves no choice. {_SHAPES} For one value, drop `space.`.")
-    if any(isinstance(own, str) and settings.has_credentials(own) for own in choices):
-        raise UserError(f"space.{key} would be stored, so its URLs can have no password or query.")
-    return CategoricalDistribution(choices)
+        raise UserError(f"space.{key}={typed}: {error} {_SHAPES}") from None
+
+
+def _range(low: Any, high: Any, *, is_log: bool) -> Axis:
+    if not isinstance(low, int | float) or isinstance(low, bool):
+        raise UserError("A range is for a number.")
+    if low >= high:
+        raise UserError("The first bound must be the lower.")
+    if is_log and low <= 0:
+        raise UserError("A range on the log scale must start above 0.")
+    kind = IntDistribution if isinstance(low, int) else FloatDistribution
+    return kind(low, high, log=is_log)  # type: ignore[arg-type]
+
+
+def _choices(values: list[Any]) -> Axis:
+    if len(values) < 2:
+        raise UserError("That leaves no choice. For one value, drop `space.`.")
+    if len(set(values)) < len(values):
+        raise UserError("A value comes twice. A number can have no comma in it.")
+    if any(isinstance(own, str) and settings.has_credentials(own) for own in values):
+        raise UserError("The space is stored, so its URLs can have no password or query.")
+    return CategoricalDistribution(values)
 
 
 def _plain(value: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import optuna
 
-from lexmill.runtime.errors import UserError
+from lexmill.runtime.errors import UserError, redact
 from lexmill.runtime.progress import log
 from lexmill.training import tensorboard
 from lexmill.tuning import space as spaces
@@ -17,7 +17,7 @@ from lexmill.tuning.space import Point
 from lexmill.tuning.trial import Assignment, Outcome, plan_runs
 
 FIRST_FAILURES = 3
-"""If so many trials fail before any other ends, the fault is not in their settings."""
+"""If so many trials fail alike, and there is no other, the fault is not in their settings."""
 _REDRAWS = 10
 
 
@@ -75,7 +75,7 @@ class Study:
 
     def end(self, number: int, outcome: Outcome) -> None:
         trial = self.trials[number]
-        trial.state, trial.score, trial.note = outcome.state, outcome.score, outcome.note
+        trial.state, trial.score, trial.note = outcome.state, outcome.score, redact(outcome.note)
         trial.ended = time.time()
         if outcome.held_out is not None:
             self.note(number, FINISHED, outcome.held_out)
@@ -87,7 +87,7 @@ class Study:
     @property
     def is_hopeless(self) -> bool:
         same = len(set(self._failures)) == 1 and len(self._failures) >= FIRST_FAILURES
-        return same and not any(trial.state == "complete" for trial in self.trials)
+        return same and all(trial.state == "failed" for trial in self.trials)
 
     def best(self) -> Trial:
         ranked = self.records.ranked(self.trials)

@@ -1,14 +1,14 @@
 """`lexmill tune`: runs a recipe's trials, and then the whole recipe with the best settings."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import yaml
 
 from lexmill import running
-from lexmill.runtime import cluster, settings, storage
+from lexmill.runtime import cluster, resources, settings, storage
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Plan, fingerprint
 from lexmill.training.footprint import Footprint
@@ -33,31 +33,33 @@ class Tuned:
 
 def tune(recipe: running.Recipe, given: Mapping[str, Any], out: str) -> Tuned:
     request, out = read_request(recipe, given), storage.absolute(cluster.durable(out))
-    probes, chosen = Probes(request, out), request.settings_at({})
+    probes = Probes(request, out)
     with running.claim(out):
-        with cluster.session(chosen.ray):
-            probes.run_shared()
-            name = f"{recipe.name}-{_identity(request, probes.plan)}"
-            records = Records(f"{out}/{SWEEPS}/{name}", name, request.space, request.how.maximises)
-            records.begin()
-            study = Study(request, records, out)
+        with cluster.session(request.settings_at({}).ray):
+            study = Study(request, _records(request, probes.prepare(), out), out)
             _run_trials(study, probes.plan)
-        best = study.best()
+        best, folder = study.best(), study.records.folder
         log.info("Trial %d is the best. The whole recipe now runs with its settings.", best.number)
         changes = request.changes_at(best.point)
-        storage.write_text(f"{out}/best.yaml", yaml.safe_dump(settings.as_config(changes)))
-        found = running.Runs(recipe, changes, out).finish(lambda own: results.add_sweep(study, own))
+        storage.write_text(f"{out}/best.yaml", _as_config(changes, study, best))
+        found = running.Runs(recipe, changes, out).finish(partial(results.add_sweep, study))
+        for name in ("best.yaml", "report.html"):  # a later command replaces those in `out`
+            storage.copy_file(f"{out}/{name}", f"{folder}/{name}")
     return Tuned(best, study.trials, found)
 
 
-def _identity(request: Request, plan: Plan) -> str:
-    """A hash of all that shapes the trials' scores. Steps' hashes cover the input files."""
+def _records(request: Request, shaping: list[Any], out: str) -> Records:
+    """In a folder named by all that shapes the scores. Steps' hashes cover the input files."""
     chosen, axes = request.settings_at({}), {key: repr(own) for key, own in request.space.items()}
-    shaping: Any = trial.judged(plan, request.how.training)
-    if request.how.metric or not shaping:
-        steps = [step for step in plan if not step.name.startswith("check-")]
-        shaping = replace(chosen, ray="auto"), steps
-    return fingerprint(shaping, chosen.runs, axes, request.how)[:8]
+    later = replace(chosen, ray="auto") if request.how.metric else None  # for deferred steps
+    name = (
+        f"{request.recipe.name}-{fingerprint(shaping, later, chosen.runs, axes, request.how)[:8]}"
+    )
+    if (earlier := storage.names_in(f"{out}/{SWEEPS}")) and name not in earlier:
+        log.info("This is a new sweep, with another space, settings or input. The others stay.")
+    records = Records(f"{out}/{SWEEPS}/{name}", name, request.space, request.how.maximises)
+    records.begin()
+    return records
 
 
 def _run_trials(study: Study, plan: Plan) -> None:
@@ -65,7 +67,7 @@ def _run_trials(study: Study, plan: Plan) -> None:
 
     request, done = study.request, len(study.records.ranked(study.trials))
     axes = " ".join(f"{key}={space.as_typed(axis)}" for key, axis in request.space.items())
-    log.info("%d trials%s: %s", study.left, f" after {done} earlier ones" * bool(done), axes)
+    log.info("Trials: %d done, %d to run. The space: %s", done, study.left, axes)
     if not study.left:
         return
     if not cluster.wanted(large=True, data=False):
@@ -77,10 +79,17 @@ def _run_trials(study: Study, plan: Plan) -> None:
 
 
 def _fitting(request: Request, plan: Plan) -> int:
-    """How many trials this machine has the memory for, if they are to share it."""
+    """How many trials the nodes have the memory for, as far as that can be told beforehand."""
     training = trial.judged(plan, request.how.training)
-    is_ready = training and all(own.is_done() for own in plan.work[training].inputs)
-    if not (training and is_ready and cluster.is_embedded()) or (os.cpu_count() or 1) < 3:
+    if not (training and all(own.is_done() for own in plan.work[training].inputs)):
         return request.how.trials
     job = job_of(training, *plan.work[training].args)
-    return max(Footprint.of(job).fitting_here(job.settings), 1)
+    each = Footprint.of(job).memory(job.settings, on_gpu="GPU" in resources.for_training(1))[1]
+    return resources.holding(each) // job.settings.workers or 1
+
+
+def _as_config(changes: Mapping[str, Any], study: Study, best: Trial) -> str:
+    header = f"# The settings of trial {best.number} of {SWEEPS}/{study.records.name}.\n"
+    if any(settings.has_credentials(str(value)) for value in changes.values()):
+        header += "# Passwords and queries are left out of the URLs.\n"
+    return header + yaml.safe_dump(settings.as_config(changes))

@@ -61,11 +61,6 @@ def require_held_out(plan: Plan, training: Step, how: Sweeping) -> None:
         )
 
 
-def missing(plan: Plan, how: Sweeping) -> UserError:
-    known = suggest(how.training, set(plan.keys.values())) if plan.keys else ""
-    return UserError(f"This run has no training `{how.training}`. Set sweep.training. {known}")
-
-
 @dataclass(frozen=True)
 class Assignment:
     """The driver plans, since a trial's node may not see the files that have been read."""
@@ -106,8 +101,6 @@ class Assignment:
                     plan.run_step(planned, "  ")
             if held_out is not None and not self.how.metric:
                 return held_out, held_out
-        if not self.how.metric:
-            raise missing(plan, self.how)
         metrics = collect().metrics
         if not math.isfinite(value := metrics.get(self.how.metric, math.nan)):
             known = [name for name in metrics if "dev" in name and name != self.how.metric]

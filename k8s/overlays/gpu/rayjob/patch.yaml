@@ -1,4 +1,27 @@
 # Written by `python -m lexmill.deploy.kustomize k8s`. See docs/kubernetes.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lexmill-argctrl
+data:
+  ray_bootstrap_config.yaml: |
+    provider:
+      type: kuberay
+    max_workers: 12
+    available_node_types:
+      gpu:
+        max_workers: 4
+        resources:
+          CPU: 4
+          GPU: 1
+          memory: 21474836480
+      data:
+        max_workers: 8
+        resources:
+          CPU: 8
+          GPU: 0
+          memory: 30064771072
+---
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

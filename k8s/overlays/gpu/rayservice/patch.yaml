@@ -1,4 +1,21 @@
 # Written by `python -m lexmill.deploy.kustomize k8s`. See docs/kubernetes.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lexmill-argctrl-service
+data:
+  ray_bootstrap_config.yaml: |
+    provider:
+      type: kuberay
+    max_workers: 1
+    available_node_types:
+      serve:
+        max_workers: 1
+        resources:
+          CPU: 4
+          GPU: 1
+          memory: 7516192768
+---
 apiVersion: ray.io/v1
 kind: RayService
 metadata:

@@ -64,10 +64,8 @@ def select_documents(
     # A file's shards do not depend on the other files, so those of earlier runs still serve.
     table = replace(here, digest=fingerprint(vars(select_documents), dict(queries), column))
     facts = dumps.map_dumps(table, selecting, [(file,) for file in files], here.siblings())
-    rows = (
-        row for name in facts["shards"] for row in tables.shard_rows(here.path(name), ["topics"])
-    )
-    found = Counter(topic for row in rows for topic in row["topics"])
+    filled = [here.path(name) for name, rows in facts["shards"].items() if rows]
+    found = sum(tables.survey(_count_topics, filled), Counter[str]())
     missing = [topic for topic in topics if not found[topic.name]]
     if missing and (each or not found):
         listed = "".join(f"\n  {topic.name}: {topic.query}" for topic in missing)
@@ -119,6 +117,10 @@ def require_rows(facts: Facts, message: str) -> Facts:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in facts["rejected"].items())
         raise UserError(f"{message} Dropped: {reasons or 'nothing, as nothing was read'}.")
     return facts
+
+
+def _count_topics(shard: str) -> Counter[str]:
+    return Counter(topic for row in tables.shard_rows(shard, ["topics"]) for topic in row["topics"])
 
 
 def _select(topics: Sequence[Topic], plain: dumps.Reader, block: Any) -> Iterator[Outcome]:

@@ -37,4 +37,5 @@ RECIPE = Recipe(
     _plan,
     ranker=_ranker,
     sweep=sweep_defaults,
+    scoring_keys=("train_masked", "pretrain_masked"),
 )
