@@ -17,10 +17,11 @@ import lexmill
 from lexmill import UserError, recipes
 from lexmill.cli import main
 from lexmill.runtime import storage
-from lexmill.tuning import space
-from lexmill.tuning.records import Records
-from lexmill.tuning.request import read_request
+from lexmill.tuning import halving, space
+from lexmill.tuning.records import Records, Trial
+from lexmill.tuning.request import Sweeping, read_request
 from lexmill.tuning.study import Study
+from lexmill.tuning.trial import Outcome
 
 RATE = "train.learning_rate"
 FINETUNE = recipes.find("finetune")
@@ -164,6 +165,46 @@ def test_weak_trials_stop_and_the_best_is_what_a_plain_run_gives(swept, tmp_path
     assert exports[0] == exports[1]
 
 
+@given(
+    st.lists(st.tuples(*[st.integers(0, 9)] * 3), min_size=1, max_size=30),
+    st.integers(1, 4),
+    st.sampled_from([(11, 3), (12, 2)]),
+)
+def test_halving_ends_every_trial_and_finishes_one_that_leads_at_each_rung(curves, workers, shape):
+    how = Sweeping(trials=len(curves), grace=shape[0], reduction=shape[1])
+    leader, trials, running = len(curves) // 2, [], []
+    curves[leader] = (-1, -1, -1)
+    while True:
+        while len(running) < workers:
+            if not (due := halving.promoted(trials, how)) and len(trials) < how.trials:
+                trials.append(due := Trial(len(trials), {}, 0))
+            if not due:
+                break
+            due.state = "running"
+            running.append(due)
+        if not running:
+            break
+        rung = halving.next_rung(trial := running.pop(0), how)
+        trial.state = "paused" if rung else "complete"
+        trial.held_out[rung or 100] = curves[trial.number][how.rungs.index(rung) if rung else 0]
+        while behind := halving.outrun(trials, how):
+            behind.state = "pruned"
+    assert (len(trials), any(trial.is_open for trial in trials)) == (len(curves), False)
+    assert trials[leader].state == "complete"
+
+
+def test_a_stopped_trial_goes_on_if_the_better_one_breaks_down(base, tmp_path, monkeypatch):
+    end = Study.end
+
+    def break_down(study, number, outcome):
+        is_late = number == 0 and study.trials[0].held_out
+        end(study, number, Outcome("failed", note="out of memory") if is_late else outcome)
+
+    monkeypatch.setattr(Study, "end", break_down)
+    tuned = lexmill.tune("finetune", base | {f"space.{RATE}": "1e-3,1e-7"}, out=tmp_path)
+    assert [trial.state for trial in tuned.trials] == ["failed", "complete"]
+
+
 def test_the_report_and_tensorboard_show_every_trial(swept):
     out, tuned = swept
     page = (out / "report.html").read_text()
@@ -177,22 +218,22 @@ def test_the_report_and_tensorboard_show_every_trial(swept):
 
 
 def test_an_interrupted_sweep_takes_the_unbroken_ones_course(swept, asked, bucket, monkeypatch):
-    note, out = Study.note, f"{bucket}/sweep"
+    end, out = Study.end, f"{bucket}/sweep"
 
-    def interrupt(study, number, *watched):
+    def interrupt(study, number, outcome):
         if number == 5:
             raise KeyboardInterrupt
-        note(study, number, *watched)
+        end(study, number, outcome)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Study, "note", interrupt)
+        patched.setattr(Study, "end", interrupt)
         with pytest.raises(KeyboardInterrupt):
             lexmill.tune("finetune", asked | {"sweep.trials": 7}, out=out)
     (name,) = storage.names_in(f"{out}/sweeps")
     before = Records.open(f"{out}/sweeps/{name}").read()
     assert [trial.state == "running" for trial in before] == [False] * 5 + [True]
     resumed = lexmill.tune("finetune", asked | {"sweep.trials": 7}, out=out)
-    assert resumed.trials[:5] == before[:5]
+    assert [own.started for own in resumed.trials[:6]] == [own.started for own in before]
     assert course(resumed.trials) == course(swept[1].trials)
 
 

@@ -45,6 +45,6 @@ def throughput(steps: Iterable[Step]) -> Table:
             rate += f" ({facts['workers']} × {engine})"
         elif "rows_read" in facts:
             rate = f"{facts['rows_read'] / seconds:,.1f} rows/s"
-        rows.append([step.name, f"{seconds:,.1f} s", rate, f"steps/{step.name}-{step.digest}"])
+        rows.append([step.name, f"{seconds:,.1f} s", rate, step.relative])
     note = "Times include start-up. A step that was resumed shows its last attempt."
     return Table("Throughput", ["Step", "Time", "Rate", "Folder"], rows, note)

@@ -29,9 +29,7 @@ def plan_index(plan: Plan, name: str, entities: Step, model: Model, settings: In
     encoder = plan.add("encoder", store_encoder, model, settings.max_length, settings.context)
     weights = plan.add(f"{name}-trigrams", weigh_trigrams, entities)
     attributes = plan.add(f"{name}-attributes", kb.count_attributes, [entities])
-    built = plan_parts(
-        plan, name, entities, Model.trained_by(encoder), _relative(weights), settings
-    )
+    built = plan_parts(plan, name, entities, Model.trained_by(encoder), weights.relative, settings)
     return plan.add(name, write_listing, encoder, weights, attributes, built)
 
 
@@ -44,7 +42,7 @@ def plan_parts(
 
 def listed_parts(built: Step) -> tuple[Listed, ...]:
     own = built.facts()["parts"]
-    return tuple(Listed(f"{_relative(built)}/{n}", *part) for n, part in enumerate(own))
+    return tuple(Listed(f"{built.relative}/{n}", *part) for n, part in enumerate(own))
 
 
 def listing_of(index: Step) -> tuple[str, Listing]:
@@ -96,17 +94,13 @@ def build_parts(here: Step, embedded: Step, weights: str, kind: str, count: int)
 def write_listing(here: Step, encoder: Step, weights: Step, attributes: Step, built: Step) -> Facts:
     commonest = tuple(attributes.facts()["attributes"])
     own = listed_parts(built)
-    listing = Listing(_relative(encoder), _relative(weights), commonest, own, here.digest)
+    listing = Listing(encoder.relative, weights.relative, commonest, own, here.digest)
     listing.write(here.path("files"))
     return {}
 
 
-def _relative(planned: Step) -> str:
-    return f"steps/{planned.name}-{planned.digest}"
-
-
 def _root(planned: Step) -> str:
-    return planned.folder.removesuffix(f"/{_relative(planned)}")
+    return planned.folder.removesuffix(f"/{planned.relative}")
 
 
 def _embed(encoder: Encoder, entities: Iterator[Row]) -> Iterator[Row]:

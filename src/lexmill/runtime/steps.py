@@ -65,6 +65,11 @@ class Step:
     digest: str
     folder: str
 
+    @property
+    def relative(self) -> str:
+        """Its folder, in the run's."""
+        return f"steps/{self.name}-{self.digest}"
+
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 

@@ -17,8 +17,6 @@ class Progress:
     steps: int
     loss: float
     tokens_per_second: float
-    watched: tuple[int, float] | None = None
-    """A percentage of the steps that the job watches, and the held-out `score` there."""
 
 
 def score(point: Facts) -> float:
@@ -27,8 +25,20 @@ def score(point: Facts) -> float:
     return float(point["mistakes"] + 1e-7 * loss) if "mistakes" in point else loss
 
 
+class Paused(Exception):
+    """Training has come as far as it was to, and has saved a checkpoint."""
+
+    def __init__(self, held_out: float) -> None:
+        super().__init__(held_out)
+        self.held_out = held_out
+
+
 class Diverged(UserError):
     """The learning rate is too high."""
+
+
+End = UserError | Paused
+"""What ends a training early, and would not be changed by a restart."""
 
 
 @dataclass

@@ -7,7 +7,7 @@ state, and a resumed run takes the steps that the unbroken one would have taken.
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lexmill.runtime import storage
 from lexmill.runtime.steps import Facts, write_versioned
@@ -17,7 +17,7 @@ from lexmill.tasks.batching import size_of
 from lexmill.training import checkpoints, networks, tensorboard
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine, make_engine
-from lexmill.training.history import Diverged, History, Progress, score
+from lexmill.training.history import Diverged, History, Paused, Progress, score
 from lexmill.training.passes import AfterStep, Stepper, seed_torch
 from lexmill.training.settings import Training
 from lexmill.training.stopping import Stopped
@@ -36,8 +36,8 @@ class Job:
     folder: str
     train: Sequence[str]
     dev: Sequence[str] = ()
-    watched: Sequence[int] = ()
-    """Percentages of the steps after which the held-out rows are measured, only to be reported."""
+    until: int = 0
+    """If above 0, the percentage of the steps at which to pause. The result stays the same."""
 
     @property
     def result(self) -> str:
@@ -64,11 +64,12 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
     settings = job.settings
     batches, dev = (Batches(own, settings.batch_size, job.seed) for own in (job.train, job.dev))
     steps = settings.steps(batches.rows)
-    watched = {math.ceil(steps * percent / 100): percent for percent in job.watched}
     stepper, history = _start(job, batches)
     engine, resumed_at = stepper.engine, history.step
     unpruned = True
     while history.step < steps and not history.has_stalled(settings.patience):
+        if job.until and 100 * history.step >= job.until * steps:
+            raise _paused(job, stepper, history)
         loss = _step(job, stepper, history, batches, dev, steps)
         if unpruned and not history.bad_steps:  # only now is the newest checkpoint known to be good
             _prune(job, engine, history, settings.checkpoints)
@@ -76,15 +77,12 @@ def train(job: Job, report: Report = lambda _: None, stop: Callable[[], bool] = 
         step, is_last = history.step, history.step == steps
         if job.dev and (step % (settings.eval_steps or batches.per_epoch) == 0 or is_last):
             history.dev_curve.append(_evaluate(job, stepper, history))
-        now = Progress(step, steps, loss, history.tokens / history.train_seconds)
-        if step in watched and not is_last:
-            now = replace(now, watched=(watched[step], score(_evaluate(job, stepper, history))))
         if settings.snapshot_steps and step % settings.snapshot_steps == 0 and not is_last:
             _snapshot(job, engine, step)
         if not engine.rank:
             if history.curve and history.curve[-1]["step"] == step:
                 tensorboard.write_events(job.folder, history)
-            report(now)
+            report(Progress(step, steps, loss, history.tokens / history.train_seconds))
         (stopping,) = engine.reduce([stop()])
         is_best = settings.keeps_best and history.best_step == step
         if stopping or (not is_last and (is_best or step % settings.checkpoint_steps == 0)):
@@ -143,6 +141,15 @@ def _evaluate(job: Job, stepper: Stepper, history: History) -> Facts:
         raise _diverged(job, stepper.engine, history, totals.loss)
     mistakes = {MISTAKES: totals.mean(MISTAKES)} if MISTAKES in totals.sums else {}
     return {"step": history.step, "loss": totals.loss, **mistakes}
+
+
+def _paused(job: Job, stepper: Stepper, history: History) -> Paused:
+    held_out, engine = score(_evaluate(job, stepper, history)), stepper.engine
+    is_saved = not engine.rank and history.step in checkpoints.saved_steps(job.checkpoints)
+    if not engine.reduce([is_saved])[0]:
+        checkpoints.save(job.checkpoints, engine, vars(history))
+    engine.reduce([0])  # nobody leaves before the checkpoint is written
+    return Paused(held_out)
 
 
 def _prune(job: Job, engine: Engine, history: History, count: int) -> list[int]:

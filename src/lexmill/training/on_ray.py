@@ -23,7 +23,7 @@ from lexmill.runtime import cluster, resources, storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.training import stopping
-from lexmill.training.history import Progress
+from lexmill.training.history import End, Progress
 
 if TYPE_CHECKING:
     from lexmill.training.loop import Job
@@ -64,15 +64,15 @@ class _Mailbox:
     """An actor that takes the workers' news to the driver, and the wish to stop to the workers."""
 
     def __init__(self) -> None:
-        self._news: list[Progress | UserError] = []
+        self._news: list[Progress | End] = []
         self._stop = False
 
-    def post(self, *news: Progress | UserError) -> bool:
+    def post(self, *news: Progress | End) -> bool:
         self._news += news
-        self._stop |= any(isinstance(message, UserError) for message in news)
+        self._stop |= any(not isinstance(message, Progress) for message in news)
         return self._stop
 
-    def collect(self, stop: bool) -> list[Progress | UserError]:
+    def collect(self, stop: bool) -> list[Progress | End]:
         news, self._news = self._news, []
         self._stop |= stop
         return news
@@ -150,8 +150,8 @@ def _attempt(
             ended.set()
     ray.kill(mailbox)
     storage.remove(scratch)
-    if errors := relayed.result():
-        raise max(errors, key=lambda error: len(str(error)))  # rank 0 knows the most
+    if ends := relayed.result():
+        raise max(ends, key=lambda end: len(str(end)))  # rank 0 knows the most
     if failure:
         raise failure
     if not all(storage.exists(job.result) for job in jobs):
@@ -164,20 +164,14 @@ def _work(jobs: bytes, mailbox: Any) -> None:
     work(pickle.loads(jobs), mailbox)
 
 
-def _relay(
-    mailbox: Any, report: Callable[[Progress], object], ended: threading.Event
-) -> list[Exception]:
-    """The workers' mistakes, or what `report` raised, which ends the training too."""
-    errors: list[Exception] = []
+def _relay(mailbox: Any, report: Callable[[Progress], object], ended: threading.Event) -> list[End]:
+    ends = []
     running = True
     while running:
         running = not ended.wait(0.2)
-        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set() or bool(errors))):
-            if isinstance(message, UserError):
-                errors.append(message)
-            elif not errors:
-                try:
-                    report(message)
-                except Exception as error:
-                    errors.append(error)
-    return errors
+        for message in ray.get(mailbox.collect.remote(stopping.asked.is_set())):
+            if isinstance(message, Progress):
+                report(message)
+            else:
+                ends.append(message)
+    return ends

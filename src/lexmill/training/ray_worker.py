@@ -15,7 +15,7 @@ from ray.train.torch import get_device
 
 from lexmill.runtime.errors import UserError
 from lexmill.training import stopping
-from lexmill.training.history import Progress
+from lexmill.training.history import End, Paused, Progress
 from lexmill.training.loop import Job, train
 from lexmill.training.stopping import Stopped
 
@@ -23,7 +23,7 @@ _PATIENCE = timedelta(minutes=30)
 
 
 def work(jobs: Sequence[Job], mailbox: Any) -> None:
-    def post(*news: Progress | UserError) -> bool:
+    def post(*news: Progress | End) -> bool:
         if must_stop := bool(ray.get(mailbox.post.remote(*news))):
             stopping.asked.set()
         return must_stop
@@ -36,8 +36,8 @@ def work(jobs: Sequence[Job], mailbox: Any) -> None:
         if not broadcast_from_rank_zero(post()):
             for job in jobs:
                 train(job, post, stopping.asked.is_set)
-    except UserError as error:  # a restart would not mend it
-        post(error)
+    except (UserError, Paused) as end:
+        post(end)
     except Stopped:
         if not post():  # it is this worker that has to go, and not the run
             raise

@@ -1,8 +1,8 @@
 """Training as steps of a plan: encode a table, then run the loop on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,14 +23,6 @@ from lexmill.training.settings import Training
 
 FROZEN = "-frozen"
 """Ends the name of a training's first stage."""
-
-
-@dataclass(frozen=True)
-class Watch:
-    """Gets a training's progress, with held-out scores after these percentages of its steps."""
-
-    percentages: Sequence[int]
-    report: Report
 
 
 def plan_training(
@@ -109,13 +101,12 @@ def fit(
     seed: int,
     examples: Step,
     dev: Step | None,
-    watch: Watch | None = None,
+    until: int = 0,
 ) -> Facts:
     job = job_of(here, task, settings, seed, examples, dev)
     if not storage.exists(job.result):
         with stopping.listening(), ExitStack() as stack:
-            watch = watch or Watch((), _Meter(here.name, stack))
-            _run(replace(job, watched=watch.percentages), watch.report)
+            _run(replace(job, until=until), _Meter(here.name, stack))
     storage.remove(job.checkpoints)
     return read_versioned(job.result)
 

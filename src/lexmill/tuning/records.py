@@ -12,12 +12,15 @@ from lexmill.runtime import storage
 from lexmill.runtime.steps import Facts, read_versioned, write_versioned
 from lexmill.tuning.space import Axis, Point, Space
 
+optuna.logging.set_verbosity(optuna.logging.ERROR)  # it would announce each study in memory
+
 FINISHED = 100
 """The percentage of its steps at which a trial has its score."""
 
-State = Literal["running", "complete", "pruned", "failed"]
+State = Literal["running", "paused", "complete", "pruned", "failed"]
 _STATES = {
     "running": TrialState.RUNNING,
+    "paused": TrialState.RUNNING,
     "complete": TrialState.COMPLETE,
     "pruned": TrialState.PRUNED,
     "failed": TrialState.FAIL,
@@ -35,6 +38,17 @@ class Trial:
     """The judged training's score after each percentage of its steps. Less is better."""
     score: float | None = None
     note: str = ""
+    """Why it broke down, if it did."""
+    training: str = ""
+    """The judged training's folder, in the run's."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("running", "paused")
+
+    @property
+    def reached(self) -> int:
+        return max(self.held_out, default=0)
 
 
 @dataclass(frozen=True)
@@ -68,7 +82,6 @@ class Records:
 
     def study(self, store: optuna.storages.BaseStorage) -> optuna.Study:
         """An empty one."""
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
         direction: Literal["maximize", "minimize"] = "maximize" if self.maximises else "minimize"
         return optuna.create_study(storage=store, study_name=self.name, direction=direction)
 
@@ -86,7 +99,8 @@ class Records:
             user_attrs={"note": trial.note} if trial.note else {},
         )
         frozen.datetime_start = datetime.fromtimestamp(trial.started)
-        frozen.datetime_complete = datetime.fromtimestamp(trial.ended) if trial.ended else None
+        if trial.ended:
+            frozen.datetime_complete = datetime.fromtimestamp(trial.ended)
         return frozen
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:
@@ -95,8 +109,7 @@ class Records:
         def rank(trial: Trial) -> tuple[int, float]:
             if trial.score is not None:
                 return -FINISHED - 1, self.signed(trial.score)
-            reached, held_out = max(trial.held_out.items(), default=(0, 0.0))
-            return -reached, held_out
+            return (0, 0) if trial.note else (-trial.reached, trial.held_out[trial.reached])
 
         return sorted((own for own in trials if own.state in ("complete", "pruned")), key=rank)
 

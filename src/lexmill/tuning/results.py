@@ -64,7 +64,7 @@ def _history(records: Records, trials: list[Trial], judge: str) -> Curves:
     }
     stopped = [own for own in trials if own.state == "pruned" and own.held_out]
     if stopped and judge == "held-out score":
-        lines["pruned, when stopped"] = [(t.number, max(t.held_out.items())[1]) for t in stopped]
+        lines["pruned, when stopped"] = [(t.number, t.held_out[t.reached]) for t in stopped]
     return Curves("History", "trial", judge, lines, dots=list(lines)[1:])
 
 

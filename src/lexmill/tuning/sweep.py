@@ -1,6 +1,7 @@
 """`lexmill tune`: runs a recipe's trials, and then the whole recipe with the best settings."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -63,19 +64,26 @@ def _records(request: Request, shaping: list[Any], out: str) -> Records:
 
 
 def _run_trials(study: Study, plan: Plan) -> None:
-    from lexmill.tuning import on_ray
-
     request, done = study.request, len(study.records.ranked(study.trials))
     axes = " ".join(f"{key}={space.as_typed(axis)}" for key, axis in request.space.items())
     log.info("Trials: %d done, %d to run. The space: %s", done, study.left, axes)
     if not study.left:
         return
     if not cluster.wanted(large=True, data=False):
-        on_ray.run_here(study)
+        _run_here(study)
         return
+
+    from lexmill.tuning import on_ray
+
     trainings = trainings_in(request.settings_at({})).values()
     workers = max((own.workers for own in trainings if own.is_distributed), default=0)
     on_ray.run_on_ray(study, workers, request.how.at_once or _fitting(request, plan))
+
+
+def _run_here(study: Study) -> None:
+    while due := study.begin(lambda own: own.ask(dict(study.request.space)).params):
+        number, work = due
+        study.end(number, work.run(nullcontext) if isinstance(work, trial.Stretch) else work)
 
 
 def _fitting(request: Request, plan: Plan) -> int:

@@ -1,20 +1,18 @@
-"""One trial: the recipe's steps up to the training that is judged, or up to its metric."""
+"""A stretch of a trial: the recipe's steps up to a pause in the judged training, or to a score."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from lexmill.report.comparison import OWN
 from lexmill.running import Results
-from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.progress import quiet
 from lexmill.runtime.steps import Plan, Step
-from lexmill.training import tensorboard
-from lexmill.training.history import Diverged, Progress, score
-from lexmill.training.steps import FROZEN, Watch, job_of
+from lexmill.training.history import Diverged, Paused, score
+from lexmill.training.steps import FROZEN, job_of
 from lexmill.tuning.records import State
 from lexmill.tuning.request import Request, Sweeping
 from lexmill.tuning.space import Point
@@ -24,17 +22,16 @@ Turn = Callable[[Step], AbstractContextManager[object]]
 """Keeps other trials from a step while this one runs it."""
 
 
-class Pruned(Exception):
-    """Raised from a training's report, to end it."""
-
-
 @dataclass(frozen=True)
 class Outcome:
     state: State
+    """`running` if the stretch broke off, and may do better another time."""
     score: float | None = None
     held_out: float | None = None
-    """That of the judged training's model, for the first seed."""
+    """That of the judged training, for the first seed."""
     note: str = ""
+    training: str = ""
+    """Its folder, in the run's."""
 
 
 def plan_runs(request: Request, point: Point, out: str) -> Iterator[Run]:
@@ -62,43 +59,43 @@ def require_held_out(plan: Plan, training: Step, how: Sweeping) -> None:
 
 
 @dataclass(frozen=True)
-class Assignment:
-    """The driver plans, since a trial's node may not see the files that have been read."""
+class Stretch:
+    """The driver plans it, since a trial's node may not see the files that have been read."""
 
     runs: list[Run]
     how: Sweeping
-    logs: str
-    """The folder for TensorBoard."""
+    until: int
+    """The percentage of the first seed's training at which to pause; 0 for none."""
 
-    def run(self, report: Callable[[Progress], object], turn: Turn) -> Outcome:
-        """Only the first seed's training is reported, so only that is stopped early."""
+    def run(self, turn: Turn) -> Outcome:
         try:
-            scores = [
-                self._run(*run, Watch(self.how.rungs * (not seed), report), turn)
-                for seed, run in enumerate(self.runs)
-            ]
-        except Pruned:
-            return Outcome("pruned")
+            first = self._run(*self.runs[0], self.until, turn)
+            others = [self._run(*run, 0, turn)[0] for run in self.runs[1:]]
+            outcome = Outcome("complete", fmean([first[0], *others]), first[1])
+        except Paused as paused:
+            outcome = Outcome("paused", held_out=paused.held_out)
         except Diverged:
-            return Outcome("pruned", note="diverged")
+            outcome = Outcome("pruned", note="diverged")
         except UserError as error:
-            return Outcome("failed", note=str(error))
-        finally:
-            if training := judged(self.runs[0][0], self.how.training):
-                tensorboard.copy_events(training.folder, self.logs)
-        return Outcome("complete", fmean(own for own, _ in scores), scores[0][1])
+            outcome = Outcome("failed", note=str(error))
+        except Exception as error:  # memory ran out, or a store was away
+            outcome = Outcome("running", note=repr(error))
+        training = judged(self.runs[0][0], self.how.training)
+        return replace(outcome, training=training.relative if training else "")
 
     def _run(
-        self, plan: Plan, collect: Callable[[], Results], watch: Watch, turn: Turn
+        self, plan: Plan, collect: Callable[[], Results], until: int, turn: Turn
     ) -> tuple[float, float | None]:
         """The run's score, and the training's held-out score."""
         held_out = None
         for planned in plan.walk():
-            with turn(planned):
-                if planned == judged(plan, self.how.training):
-                    held_out = self._train(plan, planned, watch)
-                elif not planned.is_done():
-                    plan.run_step(planned, "  ")
+            is_judged = planned == judged(plan, self.how.training)
+            if not planned.is_done():
+                if is_judged:
+                    require_held_out(plan, planned, self.how)
+                with turn(planned):
+                    plan.run_step(planned, "  ", **{"until": until} if is_judged else {})
+            held_out = _kept_score(planned) if is_judged else held_out
             if held_out is not None and not self.how.metric:
                 return held_out, held_out
         metrics = collect().metrics
@@ -108,13 +105,8 @@ class Assignment:
             raise UserError(f"The run has no number for sweep.metric={self.how.metric}. {hint}")
         return value, held_out
 
-    def _train(self, plan: Plan, training: Step, watch: Watch) -> float | None:
-        require_held_out(plan, training, self.how)
-        try:
-            plan.run_step(training, "  ", watch=watch)
-        except (Pruned, Diverged):
-            storage.remove(job_of(training, *plan.work[training].args).checkpoints)
-            raise
-        facts = training.facts()
-        kept = facts.get("kept_step", facts["steps"])
-        return next((score(point) for point in facts["dev_curve"] if point["step"] == kept), None)
+
+def _kept_score(training: Step) -> float | None:
+    facts = training.facts()
+    kept = facts.get("kept_step", facts["steps"])
+    return next((score(point) for point in facts["dev_curve"] if point["step"] == kept), None)
