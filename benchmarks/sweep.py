@@ -3,7 +3,8 @@
     python benchmarks/sweep.py DATA [NAME...]
 
 The sweep is the whole command, with Ray's start. The other trials run in one process that is warm
-and has every core, share their data steps, and are scored on the dev rows alone.
+and has every core, share their data steps, and are scored on the dev rows alone. Scores are shares
+of mistakes. Once all is timed, the two winners are scored on test rows, if the data has any.
 """
 
 import subprocess
@@ -24,6 +25,8 @@ SWEEPS = {
     "reviews": f"data.train={{}}/find/amazon_cells_labelled.txt.gz model={MINI_LM} "
     "data.text_column=1 data.label_column=2 data.held_out=0.2",
 }
+
+TESTS = {"entailment": "artifacts/sick/SICK_trial.txt.gz"}
 
 
 def swept(words, out):
@@ -55,11 +58,18 @@ def main(data, *names):
             ours, trials = swept(words, f"{folder}/sweep")
             settings = dict(word.split("=") for word in words)
             theirs, scores = in_turn(settings, trials, f"{folder}/in-turn")
+            best = min((own for own in trials if own.score is not None), key=lambda own: own.score)
+            winners = {"in-turn": trials[scores.index(min(scores))], "sweep": best}
+            for place, trial in winners.items() if name in TESTS else ():
+                keys = settings | trial.point | {"data.test": f"{data}/{TESTS[name]}"}
+                right = lexmill.run("finetune", keys, out=f"{folder}/{place}").metrics[
+                    "test_accuracy"
+                ]
+                print(f"The best of {place}, trial {trial.number}, on test rows: {1 - right:.4f}")
         print("To their ends:", *(f"{own:.4f}" for own in scores), file=sys.stderr)
-        best = min(trial.score for trial in trials if trial.score is not None)
         stopped = sum(trial.state == "pruned" for trial in trials)
         cells = f"{theirs:.0f} | {ours:.0f} | {theirs / ours:.2f}x | {stopped}"
-        print(f"| {name} | {cells} | {min(scores):.4f} | {best:.4f} |", flush=True)
+        print(f"| {name} | {cells} | {min(scores):.4f} | {best.score:.4f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def test_a_killed_trial_and_a_killed_sweep_resume(base, watched, tmp_path):
 
     with started(command, tmp_path / "killed", env=environment) as run:
         run.until(lambda: any(trial.held_out for trial in trials()))
-        next(one for one in run.alive() if "ray::_Trial" in str(list(titles([one])))).kill()
+        next(one for one in run.alive() if "_Inner" in str(list(titles([one])))).kill()
         run.until(lambda: len(trials()) >= 5 and "runs again" in run.output)
     assert "runs again: its process died" in run.output
     assert "Traceback" not in run.output

@@ -172,7 +172,11 @@ class Rehearsal:
 
     def _is_enough(self, tries: list[_Try]) -> bool:
         """The first try imports libraries, so it does not count."""
-        return len(tries) > 2 and tries[-1].seconds - tries[1].seconds > self.seconds / 2
+        if len(tries) < 3 or (gained := tries[-1].seconds - tries[1].seconds) <= self.seconds / 2:
+            return False
+        # While all counts are exact, it is worth a longer wait to keep them so.
+        whole = gained * tries[-1].whole / max(tries[-1].taken - tries[1].taken, 1)
+        return bool(self._scales) or whole > self.seconds * PATIENCE * 2 / 3
 
     def _extended(self, planned: Step, tries: list[_Try], wasted: float) -> Timing:
         """From the tries to the whole, both for the time and for the rows that come out."""
