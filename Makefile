@@ -15,7 +15,7 @@ test: install
 
 # The tests on Ray wait much of the time, so the others take the cores that they leave idle.
 test-ray: install
-	$(BIN)/pytest -q -m ray
+	RAY_worker_niceness=0 $(BIN)/pytest -q -m ray
 
 test-rest: install
 	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest -q -m 'not ray' -p no:cacheprovider

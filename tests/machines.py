@@ -23,7 +23,8 @@ _UNSHARE = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "-
 _BOOT = """
 until ip link set eth0 up 2>/dev/null; do sleep 0.05; done
 ip link set lo up && ip address add "$0/24" dev eth0 &&
-mount -t tmpfs tmpfs /tmp && mount -t tmpfs tmpfs /dev/shm && mkdir /tmp/home && "$@"
+mount -t tmpfs tmpfs /tmp && mount -t tmpfs tmpfs /dev/shm && mkdir -p /tmp/home "$PWD" &&
+mount --no-canonicalize --bind /proc/self/cwd "$PWD" && "$@"  # the checkout may lie in /tmp
 """
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -46,11 +47,11 @@ def network(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dumps(tmp_path_factory):
-    """The sample, in enough files that a node can be caught reading one."""
+    """The sample, and enough other files that a node can be caught reading one."""
     folder = tmp_path_factory.mktemp("dumps")
-    for number in range(5):
-        for path in SAMPLE.iterdir():
-            (folder / f"{number}-{path.name}").write_bytes(path.read_bytes())
+    shutil.copytree(SAMPLE, folder, dirs_exist_ok=True)
+    for number in range(40):
+        (folder / f"other-{number}.txt").write_text(f"Page {number} is on none of the topics.")
     return folder
 
 
