@@ -24,6 +24,8 @@ from lexmill.training.settings import trainings_in
 DEADLINE_FACTOR, LEAST_HOURS, UNKNOWN_HOURS = 4, 2, 72
 GPU_CORES, GPU_HOST_GIB = 4, 8
 """At least, for each GPU."""
+HEADROOM = 1.4
+"""Over a worker's memory, for the object store and for Ray."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,8 @@ def manifests_for(recipe: Recipe, given: Mapping[str, Any], out: str) -> list[Ma
         work = service(out, serving, machines)
     else:
         found = forecast(recipe, rest, _if_reachable(out), Machines())
-        work, how = (
-            _job(recipe, changes, out, found, how),
-            replace(how, deadline=_hours(how, found)),
-        )
+        work = _job(recipe, changes, out, found, how)
+        how = replace(how, deadline=how.deadline or _hours(found))
     if machines.gpus and not how.gpu_nodes:
         log.info("If there are other GPUs than %s, add k8s.gpu_nodes.LABEL=VALUE.", machines.gpu)
     return render(named(how, recipe.name, machines), work)
@@ -68,7 +68,7 @@ def groups(machines: Machines, workers: int, host_gib: float, *, spot: bool) -> 
     else:
         staying, pods = 0, math.ceil(workers / machines.gpus)
         gpus = math.ceil(workers / pods)
-        host = math.ceil(gpus * max(host_gib / layouts.USABLE**3, GPU_HOST_GIB))
+        host = math.ceil(gpus * max(HEADROOM * host_gib, GPU_HOST_GIB))
         found = [Group("gpu", gpus * GPU_CORES, host, pods, machines.slots // gpus, gpus)]
     if machines.nodes > staying:
         found.append(Group("data", cores, memory, 0, machines.nodes - staying, is_spot=spot))
@@ -135,9 +135,9 @@ def _of_the_run(changes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in changes.items() if not is_sweep({key: value})}
 
 
-def _hours(how: Kubernetes, found: Forecast) -> float:
+def _hours(found: Forecast) -> float:
     hours = math.ceil(DEADLINE_FACTOR * max(found.trials, 1) * found.seconds / 3600)
-    return how.deadline or max(hours, LEAST_HOURS if found.is_whole else UNKNOWN_HOURS)
+    return max(hours, LEAST_HOURS if found.is_whole else UNKNOWN_HOURS)
 
 
 def _layouts(found: Forecast) -> dict[str, str]:

@@ -33,7 +33,7 @@ class Kubernetes:
     spot: bool = True
     """Whether the workers that the autoscaler adds prefer spot nodes."""
     deadline: Annotated[float, msgspec.Meta(ge=0, le=8760)] = 0
-    """Hours for a job, with its retries. By default, from the plan."""
+    """Hours that a job may run. By default, from the plan."""
     retries: Count = 3
     gpu_nodes: dict[str, str] = field(default_factory=dict)
     """Labels of the nodes that have the planned kind of GPU."""

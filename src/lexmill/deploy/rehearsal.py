@@ -103,16 +103,15 @@ class Rehearsal:
         if any(own in self.timings and self.timings[own].seconds is None for own in work.inputs):
             return Timing(None, "follows a step that was not timed")
         try:
-            return (
-                self._train(planned, work) if planned in plan.keys else self._sample(planned, work)
-            )
+            return (self._train if planned in plan.keys else self._sample)(planned, work)
         except _TooLong:
             self._scales[planned] = 1
             return Timing(None, f"takes over {PATIENCE * self.seconds:.0f} s")
-        except Exception:  # a step may need more rows than a sample has, or fail in any way
+        except Exception as error:  # a step may need more rows than a sample has
             if planned not in self._scales:
                 raise
-            return Timing(None, "does not run on a sample")
+            cause = f": {str(error).splitlines()[0]}" if isinstance(error, UserError) else ""
+            return Timing(None, f"fails on a sample{cause}")
 
     def _train(self, planned: Step, work: Work) -> Timing:
         task, settings, seed, examples, dev = work.args

@@ -97,7 +97,7 @@ def each_bucket(
 def beside_models(work: Callable[[], T]) -> T:
     """Runs `work` on a node that can run a model. A cluster's head is small, and has no GPU."""
     is_joined = cluster.has_cluster() and not cluster.is_embedded()
-    if sampling.current or not (is_joined and cluster.wanted(large=True)):
+    if sampling.current or not (is_joined and cluster.wanted(large=True, data=False)):
         return work()
     if resources.is_one_node():
         return work()

@@ -21,8 +21,8 @@ from lexmill.training.loop import Job, Report, snapshot_folder, train
 from lexmill.training.passes import Stepper
 from lexmill.training.settings import Training
 
-FROZEN = "-frozen"
-"""Ends the name of a training's first stage."""
+CHECK, FROZEN = "check-", "-frozen"
+"""The start of the name of a training's check, and the end of that of its first stage."""
 
 
 def plan_training(
@@ -42,7 +42,7 @@ def plan_training(
     """
     settings.check()
     if not isinstance(task.model.origin, Step):
-        plan.put_first(plan.add(f"check-{name}", check_training, task, settings.is_distributed))
+        plan.put_first(plan.add(CHECK + name, check_training, task, settings.is_distributed))
     examples = plan.add(f"{name}-tokens", encode, task, rows)
     dev = dev_rows and plan.add(f"{name}-dev-tokens", encode, task, dev_rows)
     if settings.freeze_epochs:

@@ -114,7 +114,7 @@ def _usual_space(key: str, training: Training) -> dict[str, Any]:
     rate, batch = training.learning_rate or 1e-4, training.batch_size
     space: dict[str, Any] = {"learning_rate": f"{rate / 5:.3g}..{rate * 5:.3g}:log"}
     if not training.max_steps:  # else the largest batch would win by seeing the most
-        space["batch_size"] = [max(batch // 2, 1), batch, batch * 2]
+        space["batch_size"] = sorted({max(batch // 2, 1), batch, batch * 2})
     if training.warmup and not training.warmup_steps:
         space["warmup"] = f"0..{max(training.warmup, 0.2)}"
     if training.optimizer == "adamw":

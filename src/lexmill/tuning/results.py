@@ -45,7 +45,7 @@ def add_sweep(study: Study, found: Results) -> Results:
     metrics = {f"sweep_{state}": count for state, count in counts.items()}
     metrics |= {"sweep_trials": len(trials), "sweep_best_trial": best.number}
     summary = f"{_table(records, (ranked + failed)[:SHOWN], judge).as_text()}\n\n{found.summary}"
-    if len(scores := [own.score for own in trials if own.score is not None]) > 1 == len({*scores}):
+    if counts["complete"] > 1 and {own.score for own in trials} <= {best.score, None}:
         summary = f"Every complete trial has the same score, so the first was taken.\n\n{summary}"
     return replace(
         found,

@@ -7,6 +7,7 @@ from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.shards import stable_hash
 from lexmill.runtime.steps import Plan, Step
+from lexmill.training.steps import CHECK
 from lexmill.tuning import space as spaces
 from lexmill.tuning import trial
 from lexmill.tuning.request import Request
@@ -43,7 +44,7 @@ class Probes:
             if not step.is_done() and all(step in plan.work for plan in plans):
                 self.plan.run_step(step)
         if self._how.metric:
-            return [[step for step in plan if not step.name.startswith("check-")] for plan in plans]
+            return [[step for step in plan if not step.name.startswith(CHECK)] for plan in plans]
         return [training, *(other for _, _, other in others)]
 
     def _reach(self, plan: Plan) -> Step:
@@ -101,7 +102,7 @@ def _run_data_steps(plan: Plan, steps: Iterable[Step]) -> bool:
     if any(step in plan.keys and not step.is_done() for step in needed):
         return False
     for step in plan:
-        if (step in needed or step.name.startswith("check-")) and not step.is_done():
+        if (step in needed or step.name.startswith(CHECK)) and not step.is_done():
             plan.run_step(step)
     return True
 

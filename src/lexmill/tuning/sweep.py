@@ -12,6 +12,7 @@ from lexmill import running
 from lexmill.runtime import cluster, resources, settings, storage
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Plan, fingerprint
+from lexmill.runtime.workers import beside_models
 from lexmill.training.footprint import Footprint
 from lexmill.training.settings import trainings_in
 from lexmill.training.steps import job_of
@@ -53,9 +54,8 @@ def _records(request: Request, shaping: list[Any], out: str) -> Records:
     """In a folder named by all that shapes the scores. Steps' hashes cover the input files."""
     chosen, axes = request.settings_at({}), {key: repr(own) for key, own in request.space.items()}
     later = replace(chosen, ray="auto") if request.how.metric else None  # for deferred steps
-    name = (
-        f"{request.recipe.name}-{fingerprint(shaping, later, chosen.runs, axes, request.how)[:8]}"
-    )
+    digest = fingerprint(shaping, later, chosen.runs, axes, request.how)
+    name = f"{request.recipe.name}-{digest[:8]}"
     if (earlier := storage.names_in(f"{out}/{SWEEPS}")) and name not in earlier:
         log.info("This is a new sweep, with another space, settings or input. The others stay.")
     records = Records(f"{out}/{SWEEPS}/{name}", name, request.space, request.how.maximises)
@@ -92,7 +92,8 @@ def _fitting(request: Request, plan: Plan) -> int:
     if not (training and all(own.is_done() for own in plan.work[training].inputs)):
         return request.how.trials
     job = job_of(training, *plan.work[training].args)
-    each = Footprint.of(job).memory(job.settings, on_gpu="GPU" in resources.for_training(1))[1]
+    footprint = beside_models(partial(Footprint.of, job))
+    each = footprint.memory(job.settings, on_gpu="GPU" in resources.for_training(1))[1]
     return resources.holding(each) // job.settings.workers or 1
 
 
