@@ -53,9 +53,8 @@ def main(data):
     complete = [trial.score for trial in trials if trial.score is not None]
     print("| | Seconds | Run to the end | Best share of mistakes |\n| --- | --: | --: | --: |")
     print(f"| In turn | {theirs:.0f} | {len(scores)} | {min(scores):.4f} |")
-    print(
-        f"| `lexmill tune` | {ours:.0f} ({theirs / ours:.1f}x) | {len(complete)} | {min(complete):.4f} |"
-    )
+    seconds = f"{ours:.0f} ({theirs / ours:.1f}x)"
+    print(f"| `lexmill tune` | {seconds} | {len(complete)} | {min(complete):.4f} |")
     print("\nAll trials, at their ends:", *(f"{own:.4f}" for own in scores))
 
 
