@@ -14,7 +14,7 @@ data:
         resources:
           CPU: 4
           GPU: 1
-          memory: 21474836480
+          memory: 22548578304
       data:
         max_workers: 8
         resources:
@@ -59,11 +59,11 @@ spec:
             resources:
               requests:
                 cpu: '4'
-                memory: '22Gi'
+                memory: '23Gi'
                 nvidia.com/gpu: '1'
               limits:
                 cpu: '4'
-                memory: '22Gi'
+                memory: '23Gi'
                 nvidia.com/gpu: '1'
             env:
             - name: HOME
