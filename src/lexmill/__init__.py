@@ -8,7 +8,7 @@ from lexmill.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from lexmill.deploy.forecast import Forecast
-    from lexmill.inference.trained import TrainedModel
+    from lexmill.inference.applied import Applied
     from lexmill.linking.linker import Linker
     from lexmill.running import Recipe, Results
     from lexmill.tuning.sweep import Tuned
@@ -116,17 +116,17 @@ def predict(
     model: Path, inputs: Path | Sequence[Path], out: Path, settings: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Does what `lexmill predict` does, and returns the counts of `rows` and `problems`."""
-    from lexmill import predicting
+    from lexmill import applying
 
-    return predicting.predict(str(model), _listed(inputs), str(out), settings or {})
+    return applying.predict(str(model), _listed(inputs), str(out), settings or {})
 
 
-def load(model: Path, settings: Mapping[str, Any] | None = None) -> "TrainedModel":
+def load(model: Path, settings: Mapping[str, Any] | None = None) -> "Applied":
     """A trained model to call on a list of texts, with the settings of `lexmill predict`."""
-    from lexmill import predicting
+    from lexmill import applying, predicting
     from lexmill.runtime.settings import override
 
-    return override(predicting.Settings(), settings or {}).load(str(model))
+    return applying.find_applied(str(model), override(predicting.Settings(), settings or {}))
 
 
 def index(

@@ -1,4 +1,4 @@
-"""`lexmill link` and `lexmill serve`: puts an index, a trained linker or a trained model to use."""
+"""`lexmill predict`, `link` and `serve`: puts an index, a linker or a trained model to use."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from lexmill.runtime.tables import Row
 from lexmill.serving.settings import Serving
 
 if TYPE_CHECKING:
+    from lexmill.inference.applied import Applied
     from lexmill.linking.linker import Linker
     from lexmill.retrieval.index import Ask
 
@@ -60,6 +61,21 @@ class _ModelService(Serving, predicting.Settings):
     pass
 
 
+def find_applied(name: str, chosen: predicting.Settings) -> "Applied":
+    """Loads no weights, and refuses unfit settings."""
+    from lexmill.inference.cards import find_trained
+    from lexmill.inference.trained import TrainedModel
+
+    model, card = find_trained(name, chosen.task)
+    own = recipes.find(card.recipe).applied if card.recipe else None
+    return (own() if own else TrainedModel)(model, card, chosen.prediction)
+
+
+def predict(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:
+    chosen = settings.override(predicting.Settings(), changes)
+    return predicting.predict(find_applied(name, chosen), inputs, out, chosen)
+
+
 def find_linker(name: str, chosen: Linking) -> LinkerFiles:
     """`name` is an index, a linking recipe's run, or its model."""
     folder = _linker_in(name)
@@ -70,7 +86,7 @@ def find_linker(name: str, chosen: Linking) -> LinkerFiles:
         raise UserError(f"{storage.redact(place)} holds no index. Name one with index=URI.")
     listed = storage.read_bytes(f"{index}/{LISTING}").decode()
 
-    from lexmill.inference.trained import find_trained
+    from lexmill.inference.cards import find_trained
 
     tagger = find_trained(chosen.tagger, "tag")[0] if chosen.tagger else None
     return LinkerFiles(index, listed, find_model(folder) if folder else None, tagger, chosen)
@@ -114,7 +130,7 @@ def _service(name: str, changes: Mapping[str, Any]) -> tuple[Callable[[Any], Any
         linking = settings.override(_LinkerService(), changes)
         return find_linker(name, linking).load, linking
     model = settings.override(_ModelService(), changes)
-    return partial(_same, model.load(name)), model  # its weights load on first use, in the replica
+    return partial(_same, find_applied(name, model)), model  # the replica loads its weights
 
 
 class _Links:

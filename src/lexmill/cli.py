@@ -106,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     for command, action, place in (
         (ingest, _make_table, "the table's folder"),
         (curate, _make_table, "the table's folder"),
-        (predict, _predict, file),
+        (predict, _predict, f"{file}, or a file of the recipe's own"),
         (link, _link, file),
         (index, _index, "the index's folder"),
     ):

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 
-from lexmill.formats import examples, writing
+from lexmill.formats import writing
 from lexmill.formats.columns import Columns, Kind
 from lexmill.inference.settings import Prediction
-from lexmill.runtime import cluster, settings, storage, tables
+from lexmill.runtime import cluster, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import claimed, find_inputs
 from lexmill.runtime.steps import Facts, Plan, Step
 
 if TYPE_CHECKING:
-    from lexmill.inference.trained import TrainedModel
+    from lexmill.inference.applied import Applied
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,14 @@ class Settings(Prediction):
     def prediction(self) -> Prediction:
         return Prediction(**{field.name: getattr(self, field.name) for field in fields(Prediction)})
 
-    def load(self, name: str) -> "TrainedModel":
-        from lexmill.inference.trained import TrainedModel, find_trained
-
-        return TrainedModel(*find_trained(name, self.task), self.prediction)
-
 
 class Output:
     """One file of results. The steps that make it lie hidden beside it, until it is written."""
 
-    def __init__(self, out: str, inputs: Sequence[str]) -> None:
-        self._write, self._uri = writing.writer_for(out), cluster.durable(out)
+    def __init__(
+        self, out: str, inputs: Sequence[str], writers: Mapping[str, writing.Writer] | None = None
+    ) -> None:
+        self._write, self._uri = writing.writer_for(out, writers or {}), cluster.durable(out)
         self._shown = f"--out {storage.redact(self._uri)}"
         folder, file = posixpath.split(self._uri)
         self.plan, self.files = Plan(f"{folder}/.{file}.parts"), find_inputs(inputs)
@@ -70,24 +67,20 @@ class Output:
             self._write(stream, schema, parts)
 
 
-def predict(name: str, inputs: Sequence[str], out: str, changes: Mapping[str, Any]) -> Facts:
+def predict(trained: "Applied", inputs: Sequence[str], out: str, chosen: Settings) -> Facts:
     """Returns the number of `rows`, and of those with each of the `problems`."""
-    chosen, output = settings.override(Settings(), changes), Output(out, inputs)
-
     from lexmill.inference.steps import predict_rows
 
-    trained = chosen.load(name)  # loads no weights, and refuses unfit settings
-    model, card, plan = trained.task.model, trained.card, output.plan
+    output = Output(out, inputs, trained.writers())
+    model, card, plan = trained.model, trained.card, output.plan
     output.keep_out_of(model.location)
     if chosen.pair_column and card.paired is False:
         raise UserError("The model was trained on single texts, so it takes no pair_column.")
-    columns = Columns(chosen.text_column, chosen.pair_column)
-    known = (card.columns, *card.layouts)
-    rows = plan.add("rows", examples.read_rows, card.task, output.files, columns, known)
-    table = plan.add("predict", predict_rows, model, card, chosen.prediction, rows)
-    problems: Counter[str] = Counter()
+    rows = trained.plan_rows(plan, output.files, Columns(chosen.text_column, chosen.pair_column))
+    table = plan.add("predict", predict_rows, model, card, chosen.prediction, rows, type(trained))
     with output.made(chosen.ray):
         schema = _columns(table)
+        problems = Counter({f"left out, {why}": n for why, n in rows.facts()["rejected"].items()})
         output.write(schema, _parts(table, schema, problems))
         return {"rows": tables.count_rows(table), "problems": dict(problems)}
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lexmill.report import manifests, page
 from lexmill.report.blocks import Block, Curves, Table
-from lexmill.report.comparison import OWN, comparison, merged_curves, merged_metrics
+from lexmill.report.comparison import OWN, comparison, merged_curves, merged_metrics, significance
 from lexmill.runtime import cluster, settings, storage
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.models import Model
@@ -16,6 +16,9 @@ from lexmill.runtime.outputs import claimed
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Plan, read_versioned, write_versioned
 from lexmill.runtime.variants import Variants
+
+if TYPE_CHECKING:
+    from lexmill.inference.applied import Applied
 
 RECORD = "_run.json"
 
@@ -30,6 +33,8 @@ class Results:
     """What the command prints."""
     headline: Sequence[str] = ()
     """The metrics by which variants are compared. By default, all."""
+    outcome: Any = None
+    """What the recipe's `p_value` needs of the test rows, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Recipe:
     """Defaults that follow from the preset's name and other settings. The user's go before them."""
     ranker: Callable[[Model, Facts, Any], Any] | None = None
     """For a recipe that trains a linker: its `Ranker`, from its model, its card and an `Index`."""
+    applied: Callable[[], type["Applied"]] | None = None
+    """For a recipe whose model takes its own kind of input, or gives its own kind of result."""
+    p_value: Callable[[Any, Any], float] | None = None
+    """From two runs' outcomes, that the first is no better than the second."""
     ablations: Mapping[str, Variants] = field(default_factory=dict)
     seed_key: str = "seed"
     """The setting that `runs` counts up."""
@@ -104,7 +113,8 @@ class Runs:
         by_variant: dict[str, list[Results]] = {}
         for name, _, collect in runs:
             by_variant.setdefault(name, []).append(_finite(collect()))
-        results = extend(_compared(by_variant) if len(runs) > 1 else by_variant[OWN][0])
+        merged = _compared(self._recipe, by_variant) if len(runs) > 1 else by_variant[OWN][0]
+        results = extend(merged)
         _publish_folders(self.out, results.folders)
         storage.write_json(f"{self.out}/metrics.json", results.metrics)
         storage.write_text(f"{self.out}/report.html", self._report(results))
@@ -126,15 +136,21 @@ def _finite(results: Results) -> Results:
     return replace(results, metrics={k: v for k, v in results.metrics.items() if math.isfinite(v)})
 
 
-def _compared(runs: Mapping[str, Sequence[Results]]) -> Results:
+def _compared(recipe: Recipe, runs: Mapping[str, Sequence[Results]]) -> Results:
     first, every = runs[OWN][0], [one for own in runs.values() for one in own]
     metrics = {name: [one.metrics for one in own] for name, own in runs.items()}
     names = dict.fromkeys(name for one in every for name in one.headline or one.metrics)
     table = comparison(metrics, list(names))
     curves = merged_curves({name: [one.blocks for one in own] for name, own in runs.items()})
-    blocks = [table, *curves, *(block for block in first.blocks if not isinstance(block, Curves))]
-    summary = f"{first.summary}\n\n{table.as_text()}".lstrip()
-    return replace(first, metrics=merged_metrics(metrics), blocks=blocks, summary=summary)
+    outcomes = {name: own[0].outcome for name, own in runs.items() if own[0].outcome is not None}
+    p_values, tested = significance(outcomes, recipe.p_value) if recipe.p_value else ({}, [])
+    rest = (block for block in first.blocks if not isinstance(block, Curves))
+    return replace(
+        first,
+        metrics=merged_metrics(metrics) | p_values,
+        blocks=[table, *tested, *curves, *rest],
+        summary=f"{first.summary}\n\n{table.as_text()}".lstrip(),
+    )
 
 
 def _publish_folders(out: str, folders: Mapping[str, Mapping[str, str]]) -> None:

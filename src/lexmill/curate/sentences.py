@@ -24,6 +24,13 @@ def split_sentences(text: str) -> Iterator[str]:
             yield from filter(None, map(_without_stray_quotes, _segments(piece)))
 
 
+def sentence_ends(line: str) -> Iterator[int]:
+    """The place after each sentence of a line, and after the spaces that follow it."""
+    for at in range(0, len(line), _LINE_CHARS):
+        sizes = map(len, _segments(line[at : at + _LINE_CHARS]))
+        yield from (at + end for end in itertools.accumulate(sizes))
+
+
 def is_finished(sentence: str) -> bool:
     return bool(re.search(r"[.!?]\W?$", sentence))
 

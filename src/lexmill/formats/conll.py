@@ -2,14 +2,19 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import IO
 
 from lexmill.formats.archives import Member
 from lexmill.formats.records import bounded_lines
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.tables import Row
 
+DOCUMENT_START = "-DOCSTART-"
+# In `# # I-NP` and `# -X- _ O`, the `#` is a token.
+_REMARK = re.compile(r"# (?!# |-X- )\s*\S+\s+\S")
 _FIRST = re.compile(r"[01]([.,]0+|E\+00)?")  # also as a spreadsheet spells it, to refuse that
 
 
@@ -18,6 +23,8 @@ class Tagged:
     tokens: list[str]
     tags: list[str]
     line: int
+    document: int
+    """How many `-DOCSTART-` lines come before it."""
 
 
 def read_conll(
@@ -28,7 +35,7 @@ def read_conll(
     By default the token comes first, or after a count, and the tag last; in CoNLL-U it is UPOS.
     """
     width, counted, is_universal = 0, False, member.suffix == "conllu"
-    for rows in _sentences(member):
+    for document, rows in _sentences(member):
         if is_universal:  # a line such as 1-2 or 1.1 is no word of its own
             rows = {n: row[:10] for n, row in rows.items() if row[0].isdecimal()}
         for number, row in rows.items():
@@ -38,7 +45,10 @@ def read_conll(
                     f"got {' '.join(row)[:60]!r}."
                 )
             if not width:
-                width, counted = len(row), len(row) > 2 and bool(_FIRST.fullmatch(row[0]))
+                width, counted = (
+                    len(row),
+                    len(row) > 2 and row[1] != "-X-" and bool(_FIRST.fullmatch(row[0])),
+                )
             is_quoted = width > 1 and row[-1][-1] == '"' and not is_universal
             if len(row) != width or (counted and not row[0].isdigit()) or is_quoted:
                 raise UserError(
@@ -48,21 +58,26 @@ def read_conll(
         columns = (token or 1 + counted, tag or (min(4, width) if is_universal else width))
         tokens, tags = ([row[column - 1] for row in rows.values()] for column in columns)
         if rows:
-            yield Tagged(tokens, tags, min(rows))
+            yield Tagged(tokens, tags, min(rows), document)
 
 
-def _sentences(member: Member) -> Iterator[dict[int, list[str]]]:
-    """The cells of each sentence's lines, by their numbers."""
+def write_conll(stream: IO[bytes], rows: Iterable[Row]) -> None:
+    for row in rows:
+        pairs = zip(row["words"] or (), row["tags"] or (), strict=True)
+        stream.write("".join([*(f"{word}\t{tag}\n" for word, tag in pairs), "\n"]).encode())
+
+
+def _sentences(member: Member) -> Iterator[tuple[int, dict[int, list[str]]]]:
+    """Each sentence's document, and the cells of its lines by their numbers."""
+    document, rows = 0, dict[int, list[str]]()
     with reading.as_text(member.stream, member.place) as text:
-        lines = enumerate(bounded_lines(text, member.place), 1)
-        for filled, block in itertools.groupby(lines, key=lambda line: bool(line[1].strip())):
-            if filled and (rows := {n: _cells(line) for n, line in block if not _is_remark(line)}):
-                yield rows
-
-
-def _is_remark(line: str) -> bool:
-    """`# # I-NP` is the token `#` with its part of speech."""
-    return line.startswith("-DOCSTART-") or bool(re.match(r"# (?!# )\s*\S+\s+\S", line))
+        for number, line in enumerate(itertools.chain(bounded_lines(text, member.place), [""]), 1):
+            if line.strip() and not line.startswith(DOCUMENT_START):
+                rows |= {} if _REMARK.match(line) else {number: _cells(line)}
+                continue
+            if rows:
+                yield document, rows
+            document, rows = document + line.startswith(DOCUMENT_START), {}
 
 
 def _cells(line: str) -> list[str]:

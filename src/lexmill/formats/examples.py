@@ -67,28 +67,40 @@ def prepared(kind: Kind, row: Row, paired: bool | None) -> Row:
 
 
 def _read(here: Step, layout: Layout, files: Sequence[InputFile]) -> Facts:
-    rows = partial(each_member, partial(_rows, layout))
+    rows = partial(each_member, partial(member_rows, layout))
     return read_table(here, SCHEMA, rows, [(file,) for file in files])
 
 
-def _rows(layout: Layout, member: Member) -> Iterator[Outcome]:
-    is_tagging = layout.kind == "tag"
-    is_table = records.holds_records(member) and not (is_tagging and member.suffix == "tsv")
-    is_text = member.suffix in ("txt", "") and "conll" not in member.name.lower()
-    if is_table or _has_header(layout, member):
-        yield from _from_table(layout, member)
-    elif is_tagging and (layout.labelled or not is_text):
-        token, _, tag = (int(key) if key.isdecimal() else 0 for key in layout.given)
-        for one in read_conll(member, token, tag, tagged=layout.labelled):
-            row = {"id": f"{member.name}:{one.line}", "text": " ".join(one.tokens)}
-            yield row | {"words": one.tokens, "tags": one.tags if layout.labelled else None}
-    elif any(layout.given) or (layout.labelled and not layout.kind.endswith("_lm")):
-        yield from _from_table(layout, member)
-    else:
+def member_rows(layout: Layout, member: Member) -> Iterator[Outcome]:
+    if is_plain_text(layout, member):
         with reading.as_text(member.stream, member.place) as text:
             for number, line in enumerate(records.bounded_lines(text, member.place), 1):
                 if line.strip() or not layout.labelled:
                     yield {"id": f"{member.name}:{number}", "text": line.rstrip(), "prompt": ""}
+    elif _is_conll(layout, member) and not _is_table(layout, member):
+        token, _, tag = (int(key) if key.isdecimal() else 0 for key in layout.given)
+        for one in read_conll(member, token, tag, tagged=layout.labelled):
+            row = {"id": f"{member.name}:{one.line}", "text": " ".join(one.tokens)}
+            row["document"] = str(one.document)
+            yield row | {"words": one.tokens, "tags": one.tags if layout.labelled else None}
+    else:
+        yield from _from_table(layout, member)
+
+
+def is_plain_text(layout: Layout, member: Member) -> bool:
+    """Whether each line is a text."""
+    needs_columns = any(layout.given) or (layout.labelled and not layout.kind.endswith("_lm"))
+    return not (needs_columns or _is_table(layout, member) or _is_conll(layout, member))
+
+
+def _is_conll(layout: Layout, member: Member) -> bool:
+    is_text = member.suffix in ("txt", "md", "") and "conll" not in member.name.lower()
+    return layout.kind == "tag" and (layout.labelled or not is_text)
+
+
+def _is_table(layout: Layout, member: Member) -> bool:
+    may_be_conll = layout.kind == "tag" and member.suffix == "tsv"
+    return (records.holds_records(member) and not may_be_conll) or _has_header(layout, member)
 
 
 def _has_header(layout: Layout, member: Member) -> bool:
@@ -142,6 +154,8 @@ def _row(
     own_id, text = record.get("id"), record.get(text_key)
     row: Row = {"id": f"{name}:{record.line}" if own_id is None else str(own_id), "prompt": ""}
     row["language"] = cells.as_text(record.get("lang", "language")) or None
+    if kind == "tag":
+        row["document"] = cells.as_text(record.get("document", "paper"))
     if kind == "tag" and (words := _listed(record, text_key)) is not None:
         row["words"] = words
         row["text"] = " ".join(row["words"])

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import IO, Any
 
@@ -19,13 +19,8 @@ Writer = Callable[[IO[bytes], pa.Schema, Iterable[pa.Table]], None]
 _FORMULA = re.compile(r"\s*(?![-+][\d.]+$)[-+=@]")
 
 
-def writer_for(uri: str) -> Writer:
-    writers: dict[str, Writer] = {
-        "jsonl": _json_lines,
-        "csv": partial(_delimited, ","),
-        "tsv": partial(_delimited, "\t"),
-        "parquet": _parquet,
-    }
+def writer_for(uri: str, own: Mapping[str, Writer]) -> Writer:
+    writers = {**TABLES, **own}
     if (suffix := uri.rpartition(".")[2].lower()) not in writers:
         raise UserError(f"--out {storage.redact(uri)} must end in .{', .'.join(writers)}.")
     return writers[suffix]
@@ -58,3 +53,11 @@ def _parquet(stream: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) ->
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         for part in parts:
             writer.write_table(part)
+
+
+TABLES: dict[str, Writer] = {
+    "jsonl": _json_lines,
+    "csv": partial(_delimited, ","),
+    "tsv": partial(_delimited, "\t"),
+    "parquet": _parquet,
+}

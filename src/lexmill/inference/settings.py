@@ -1,7 +1,7 @@
 """The settings of prediction with any trained model."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -29,3 +29,7 @@ class Prediction(Decoding):
     """Labels from a coarse copy of the model, and only close calls from the model itself."""
     labels: tuple[str, ...] = added(())
     """For a model that was trained with a prompt: the words to choose from, if not its own."""
+    tokenised: Literal["auto", "yes", "no"] = added("auto")
+    """Whether spaces part a text's tokens already. `auto` tells from the punctuation."""
+    images: tuple[str, ...] = added(())
+    """Pictures or their vectors, named by the documents' ids."""

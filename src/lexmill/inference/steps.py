@@ -5,8 +5,10 @@ from functools import partial
 
 import pyarrow as pa
 
+from lexmill.inference.applied import Applied
+from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
-from lexmill.inference.trained import Card, TrainedModel
+from lexmill.inference.trained import TrainedModel
 from lexmill.runtime import shards, tables
 from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Step, step
@@ -16,12 +18,17 @@ _SHOWN = pa.schema(dict.fromkeys(["id", "text"], pa.string()))
 
 
 @step(version=1)
-def predict_rows(here: Step, model: Model, card: Card, settings: Prediction, rows: Step) -> Facts:
+def predict_rows(
+    here: Step,
+    model: Model,
+    card: Card,
+    settings: Prediction,
+    rows: Step,
+    kind: type[Applied] = TrainedModel,
+) -> Facts:
     """A row for each of `rows`, in order: its id and texts, and the model's result."""
-    trained = TrainedModel(model, card, settings)
-    may_pair = card.task in ("classify", "regress") or bool(card.prefixes)
-    has_pair = card.task == "qa" or (may_pair and card.paired is not False)
-    schema = pa.schema([*_SHOWN, *[("pair", pa.string())] * has_pair, *trained.schema])
+    trained = kind(model, card, settings)
+    schema = pa.schema([*_SHOWN, *[("pair", pa.string())] * trained.has_pair, *trained.schema])
     return shards.map_table(here, schema, rows, partial(_predict, trained), uses_model=True)
 
 
@@ -31,11 +38,11 @@ def write_card(here: Step, card: Card) -> Facts:
     return {}
 
 
-def _predict(trained: TrainedModel, rows: Iterator[Row]) -> Iterator[Row]:
+def _predict(trained: Applied, rows: Iterator[Row]) -> Iterator[Row]:
     for chunk in tables.batched(rows, 2048):
         asked = [
-            {"text": row["prompt"] or row["text"]}
-            | {key: row.get(key) for key in ("pair", "words", "language")}
+            {"text": row.get("prompt") or row["text"]}
+            | {key: row.get(key) for key in ("pair", "words", "language", "image")}
             for row in chunk
         ]
         for row, question, result in zip(chunk, asked, trained(asked), strict=True):

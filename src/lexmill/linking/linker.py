@@ -8,8 +8,9 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from lexmill.formats import linked
+from lexmill.inference.cards import find_trained
 from lexmill.inference.settings import Prediction
-from lexmill.inference.trained import TrainedModel, find_trained
+from lexmill.inference.trained import TrainedModel
 from lexmill.linking import spotting
 from lexmill.linking.candidates import Lookup, with_candidates
 from lexmill.linking.mixing import PRIOR_ALONE, choice

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from statistics import fmean
 from typing import TypeVar
 
 L = TypeVar("L", bound=Hashable)
@@ -15,6 +16,11 @@ def f1_by_label(gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) 
 
 def macro_f1(gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) -> float:
     return sum(f1_by_label(gold, predicted, labels).values()) / len(labels)
+
+
+def errors(gold: Sequence[float], predicted: Sequence[float]) -> dict[str, float]:
+    gaps = [abs(a - b) for a, b in zip(gold, predicted, strict=True)]
+    return {"mae": fmean(gaps), "rmse": fmean(gap**2 for gap in gaps) ** 0.5}
 
 
 def correlations(gold: Sequence[float], predicted: Sequence[float]) -> dict[str, float]:

@@ -4,10 +4,13 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import NamedTuple, TypeVar
 
 Span = tuple[int, int, str]
 """The first word, the word after the last, and the label."""
+
+S = TypeVar("S")
 
 _TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -41,6 +44,36 @@ def tagged_spans(tags: Sequence[str], *, bare: bool = False) -> list[Span]:
             spans.append((at, at + 1, label))
         is_open = mark in "BI"
     return spans
+
+
+def bio_tags(spans: Iterable[Span], words: int) -> list[str]:
+    tags = ["O"] * words
+    for first, end, label in spans:
+        tags[first:end] = [f"B-{label}", *[f"I-{label}"] * (end - first - 1)]
+    return tags
+
+
+class Counts(NamedTuple):
+    right: int
+    found: int
+    gold: int
+
+    @classmethod
+    def of(cls, gold: Set[S], found: Set[S]) -> "Counts":
+        return cls(len(gold & found), len(found), len(gold))
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.right / max(self.found + self.gold, 1)
+
+    def scores(self) -> dict[str, float]:
+        precision, recall = (self.right / max(count, 1) for count in (self.found, self.gold))
+        return {"precision": precision, "recall": recall, "f1": self.f1}
+
+
+def counts_by(group: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, Counts]:
+    sides = [Counter(map(group, spans)) for spans in (gold & found, found, gold)]
+    return {name: Counts(*(side[name] for side in sides)) for name in sorted(sides[1] | sides[2])}
 
 
 def answer_scores(answer: str, accepted: Sequence[str], language: str = "") -> tuple[float, float]:

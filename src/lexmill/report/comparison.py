@@ -1,7 +1,10 @@
 """Several runs of each variant as means and deviations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean, stdev
+from typing import Any
 
 from lexmill.report.blocks import Block, Curves, Table
 from lexmill.report.page import number
@@ -36,6 +39,21 @@ def comparison(runs: Mapping[str, Sequence[Metrics]], names: Sequence[str]) -> T
     note = f"Means and standard deviations over {count} seeds. " * (count > 1)
     note += "The run's folders, and the report below the curves, are of the first run."
     return Table("Variants", ["Metric", *map(_shown, runs)], rows, note)
+
+
+def significance(
+    outcomes: Mapping[str, Any], p_value: Callable[[Any, Any], float]
+) -> tuple[dict[str, float], list[Table]]:
+    """`A.p_over_B` for each two systems that can be compared, and a table of those if any can."""
+    tested = (
+        (a, b, p_value(outcomes[a], outcomes[b])) for a, b in itertools.permutations(outcomes, 2)
+    )
+    found = {(a, b): p for a, b, p in tested if math.isfinite(p)}
+    metrics = {_key(a, f"p_over_{b or 'given'}"): p for (a, b), p in found.items()}
+    rows = [[_shown(a), *(found.get((a, b), "") for b in outcomes)] for a in outcomes]
+    note = "The p-value that a row's system is no better than a column's, for the first seed."
+    table = Table("Significance", ["System", *map(_shown, outcomes)], rows, note)
+    return metrics, [table] * bool(found)
 
 
 def merged_curves(runs: Mapping[str, Sequence[Sequence[Block]]]) -> Iterator[Curves]:

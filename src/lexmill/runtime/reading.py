@@ -7,7 +7,7 @@ import platform
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -170,6 +170,9 @@ def encoding_of(stream: io.BufferedReader) -> str | None:
     if len(sample) == SAMPLE_BYTES:  # do not end inside a character
         sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b" "), 0) // 2 * 2]
         sample = sample if b"\0" in sample else sample.rstrip(bytes(range(128, 256)))
+    with suppress(UnicodeError):  # the library takes UTF-8 with many symbols for Windows-1252
+        if "\0" not in sample.decode():
+            return "utf_8_sig"
     match = charset_normalizer.from_bytes(
         sample, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], preemptive_behaviour=False
     ).best()

@@ -218,6 +218,8 @@ def _describe(value: Any, inputs: list[Step | str]) -> Any:
     if isinstance(value, Step):
         inputs.append(value)
         return value.digest
+    if isinstance(value, type):
+        return value.__name__
     if dataclasses.is_dataclass(value):
         fields = dataclasses.fields(value)
         inputs += [getattr(value, f.name) for f in fields if f.metadata.get("input")]

@@ -8,7 +8,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from lexmill.inference.trained import TrainedModel
+from lexmill.inference.applied import Applied
 from lexmill.linking.linker import Linker
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import override
@@ -18,7 +18,7 @@ from lexmill.serving.guard import Guard
 from lexmill.serving.metrics import Metrics
 from lexmill.serving.settings import Serving
 
-Backend = Linker | TrainedModel
+Backend = Linker | Applied
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schemas.Problem, "description": description}
@@ -110,7 +110,7 @@ class _Service:
             found = await self._batcher(Work(linker.link, (), self._texts_at_once), documents)
             return _json({"links": [one for own in found for one in own]})
 
-    def offer_prediction(self, model: TrainedModel) -> None:
+    def offer_prediction(self, model: Applied) -> None:
         async def results(items: Sequence[dict[str, Any]], changes: dict[str, Any]) -> Response:
             self._check(len(items), [text or "" for item in items for text in item.values()])
             work = Work(model, (override(model.settings, changes),), self._texts_at_once)

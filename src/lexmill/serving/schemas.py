@@ -67,6 +67,7 @@ class LinkAnswer(BaseModel):
 class Pair(_Strict):
     text: Text
     pair: Text | None = Field(None, description="A second text, or the question.")
+    image: list[float] | None = Field(None, description="A picture's vector, for multimodal-qe.")
 
 
 class PredictRequest(_Strict):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
 from lexmill.tasks.base import Task, load_tokenizer
@@ -28,6 +30,18 @@ def frame(model: Model) -> tuple[Ids, Ids]:
     encoded = load_tokenizer(model)("a", return_special_tokens_mask=True)
     ids, marks = encoded["input_ids"], encoded["special_tokens_mask"]
     return ids[: marks.index(0)], ids[len(ids) - marks[::-1].index(0) :]
+
+
+def side_by_side(sizes: Sequence[Sequence[int]], room: int) -> list[list[slice]]:
+    """Cuts a text and its translation at the same shares of their lengths, so that each part fits.
+
+    `sizes` are those of each side's items. None may be above a quarter of `room`.
+    """
+    ends = [np.cumsum([0, *own]) for own in sizes]
+    total, largest = sum(own[-1] for own in ends), sum(max(own, default=0) for own in sizes)
+    count = 1 if total <= room else -(-total // (room - largest))
+    cuts = [np.searchsorted(own, np.linspace(0, own[-1], count + 1)).tolist() for own in ends]
+    return [[slice(own[n], own[n + 1]) for own in cuts] for n in range(count)]
 
 
 def in_context(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import torch
 import transformers
 
 from lexmill.metrics.spans import tagged_spans
+from lexmill.runtime.models import Model
+from lexmill.runtime.settings import added
 from lexmill.runtime.tables import Row
 from lexmill.tasks.base import (
     IDS,
@@ -25,10 +28,15 @@ from lexmill.tasks.base import (
 )
 from lexmill.tasks.batching import model_inputs, pad, windows
 from lexmill.tasks.classify import head_options, label_losses
+from lexmill.tasks.crf import best_path
+from lexmill.tasks.head import Head
+from lexmill.tasks.recurrent import picked
+from lexmill.tasks.table import TableModel, encoder_class
+from lexmill.tasks.words import WordNetwork
 
-_WORDS = pa.list_(pa.string())
-_SPAN = pa.struct(
-    {"start": pa.int32(), "end": pa.int32(), "label": pa.string(), "text": pa.string()}
+WORDS = pa.list_(pa.string())
+SPANS = pa.list_(
+    pa.struct({"start": pa.int32(), "end": pa.int32(), "label": pa.string(), "text": pa.string()})
 )
 
 
@@ -37,64 +45,107 @@ class Tag(TrainableTask, PredictingTask):
     """Predicts logits of shape (words, labels), each word's from its first subword."""
 
     labels: tuple[str, ...] = ("O", "B", "I")
+    head: Head = added(Head())
+    vectors: Model | None = added(None)
+    """Of words, to train beside the encoder. A trained model holds its own."""
 
-    schema = pa.schema({"input_ids": IDS, "targets": IDS})
-    results = pa.schema({"words": _WORDS, "tags": _WORDS, "spans": pa.list_(_SPAN)})
+    schema = pa.schema({"input_ids": IDS, "targets": IDS, "words": WORDS})
+    results = pa.schema({"words": WORDS, "tags": WORDS, "spans": SPANS})
     architectures = "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES"
 
     @property
     def tokenizer(self) -> Any:
         return load_tokenizer(self.model, add_prefix_space=True)
 
-    def build(self, dtype: torch.dtype) -> Network:
-        auto_class = transformers.AutoModelForTokenClassification
-        return self.pretrained(auto_class, dtype, **head_options(self.labels))
+    def build(self, dtype: torch.dtype, attention: int = 0) -> Network:
+        """A standard model, unless it has parts that transformers lacks."""
+        options, encoder = head_options(self.labels), encoder_class(self.model)
+        is_own = self.vectors or encoder is TableModel or WordNetwork.is_in(self.model)
+        if not (is_own or self.head.crf or self.head.lstm):
+            return self.pretrained(transformers.AutoModelForTokenClassification, dtype, **options)
+        source, base = self.vectors or self.model, self.pretrained(encoder, dtype, **options)
+        network = WordNetwork(base, self.head, self.labels, source, attention)
+        network.restore(source, whole=not self.vectors)
+        return network.to(dtype)
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         words = [row["words"] for row in rows]
-        encoded = windows(self, words, is_split_into_words=True, stride=self.limit // 4)
+        options = {"stride": self.limit // 4, "split_special_tokens": True}
+        encoded = windows(self, words, is_split_into_words=True, **options)
         for index, row in enumerate(encoded["overflow_to_sample_mapping"]):
             owners = encoded.word_ids(index)
             starts = [
                 -1 if word is None or word == before else word
                 for before, word in zip([None, *owners], owners, strict=False)
             ]
-            tags = rows[row].get("tags")
-            targets = [self.labels.index(tags[w]) if tags and w >= 0 else IGNORED for w in starts]
-            ids = encoded["input_ids"][index]
-            yield {"row": row, "input_ids": ids, "starts": starts, "targets": targets}
+            yield {"row": row} | self.window(rows[row], encoded["input_ids"][index], starts)
+
+    def window(self, row: Row, ids: list[int], starts: list[int]) -> Row:
+        """`starts` has, for each token, the number of the word that starts there, or -1."""
+        tags, numbers = row.get("tags"), {label: n for n, label in enumerate(self.labels)}
+        targets = [IGNORED if w < 0 else numbers[tags[w]] if tags else 0 for w in starts]
+        words = [row["words"][w] for w in starts if w >= 0]
+        return {"input_ids": ids, "starts": starts, "targets": targets, "words": words}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
-        targets = pad([example["targets"] for example in examples], IGNORED)
-        counts = dict.fromkeys(["loss", MISTAKES], int((targets != IGNORED).sum()))
-        return Batch(model_inputs(network, examples), targets, counts)
+        """A window without a word gets one that does not count."""
+        targets = [np.array(example["targets"] or [IGNORED]) for example in examples]
+        places: Any = [np.flatnonzero(own != IGNORED).tolist() or [0] for own in targets]
+        wanted = pad([own[at] for own, at in zip(targets, places, strict=True)], IGNORED)
+        inputs = model_inputs(network, examples) | {"places": pad(places, 0)}
+        if isinstance(network, WordNetwork):
+            inputs["lengths"] = torch.tensor(list(map(len, places)))
+            inputs |= network.bags([example["words"] for example in examples], wanted.shape[1])
+        counts = dict.fromkeys(["loss", MISTAKES], int((wanted != IGNORED).sum()))
+        return Batch(inputs, wanted, counts)
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
-        logits: torch.Tensor = network(**batch.inputs, use_cache=False).logits
-        return logits.float()
+        if isinstance(network, WordNetwork):
+            logits: torch.Tensor = network(**batch.inputs)
+            return logits.float()
+        inputs = {name: value for name, value in batch.inputs.items() if name != "places"}
+        return picked(network(**inputs, use_cache=False).logits, batch.inputs["places"]).float()
 
     def loss(self, network: Network, batch: Batch) -> Losses:
-        return label_losses(self.predict(network, batch).flatten(0, 1), batch.targets.flatten())
+        """Mistakes are those of each word's own best tag."""
+        logits = self.predict(network, batch)
+        losses = label_losses(logits.flatten(0, 1), batch.targets.flatten())
+        return losses | {"loss": network.crf(logits, batch.targets)} if self.head.crf else losses
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
         """Where windows overlap, a word's logits come from the one with most context around it."""
         logits = np.zeros((len(row["words"]), len(self.labels)), np.float32)
         context = np.full(len(logits), -1)
         for example, output in zip(examples, outputs, strict=True):
-            for position, word in enumerate(example["starts"]):
-                room = min(position, len(example["starts"]) - 1 - position)
-                if word >= 0 and room > context[word]:
-                    logits[word], context[word] = output[position], room
+            starts = np.array(example["starts"], int)
+            places = np.flatnonzero(starts >= 0)
+            words, room = starts[places], np.minimum(places, len(starts) - 1 - places)
+            better = np.flatnonzero(room > context[words])
+            logits[words[better]], context[words[better]] = output[better], room[better]
         return logits
 
+    def tags(self, logits: Array) -> list[str]:
+        path = best_path(logits, _moves(self.model)) if self.head.crf else logits.argmax(1)
+        return [self.labels[index] for index in path]
+
     def result(self, row: Row, output: Array) -> Row:
-        """The spans count characters of the row's `text`, which holds the words in order."""
-        text, tags = row["text"], [self.labels[index] for index in output.argmax(1)]
-        starts, ends = [], [0]
-        for word in row["words"]:
-            starts.append(text.index(word, ends[-1]))
-            ends.append(starts[-1] + len(word))
-        found = tagged_spans(tags, bare="O" in self.labels)
-        places = [(starts[first], ends[end], label) for first, end, label in found]
-        spans = [{"start": a, "end": b, "label": kind, "text": text[a:b]} for a, b, kind in places]
-        return {"words": row["words"], "tags": tags, "spans": spans}
+        return with_spans(row, self.tags(output), bare="O" in self.labels)
+
+
+def with_spans(row: Row, tags: list[str], *, bare: bool = False) -> Row:
+    """The spans count characters of the row's `text`, which holds the words in order."""
+    text, starts, ends = row["text"], [], [0]
+    for word in row["words"]:
+        starts.append(text.index(word, ends[-1]))
+        ends.append(starts[-1] + len(word))
+    places = [
+        (starts[first], ends[end], label) for first, end, label in tagged_spans(tags, bare=bare)
+    ]
+    spans = [{"start": a, "end": b, "label": kind, "text": text[a:b]} for a, b, kind in places]
+    return {"words": row["words"], "tags": tags, "spans": spans}
+
+
+@lru_cache(maxsize=8)
+def _moves(model: Model) -> Array:
+    weights = WordNetwork.stored(model)
+    return (weights["crf.moves"].float() + weights["crf.barred"].float()).numpy()

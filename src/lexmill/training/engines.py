@@ -20,7 +20,11 @@ from lexmill.training.settings import Training
 
 FP16_SCALE = 2.0**16
 BUCKET_SIZE = 50_000_000
-_STATE_KEYS = {"adamw": ("exp_avg", "exp_avg_sq"), "adagrad": ("sum",)}
+_STATE_KEYS = {
+    "adamw": ("exp_avg", "exp_avg_sq"),
+    "adagrad": ("sum",),
+    "adadelta": ("square_avg", "acc_delta"),
+}
 
 
 class _Objective(torch.nn.Module):
@@ -223,6 +227,8 @@ def _import_deepspeed() -> Any:
 def _optimizer(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
     if settings.optimizer == "adamw":
         return torch.optim.AdamW(groups, settings.learning_rate, eps=settings.epsilon, fused=True)
+    if settings.optimizer == "adadelta":  # with Keras' constants
+        return torch.optim.Adadelta(groups, settings.learning_rate, rho=0.95, eps=1e-7)
     # TensorFlow's starting value, which CTRL's learning rate was chosen for.
     options: Any = {"initial_accumulator_value": 0.1, "fused": hardware.device().type == "cpu"}
     return torch.optim.Adagrad(groups, settings.learning_rate, **options)

@@ -71,7 +71,7 @@ class Footprint:
         whole, trained = (self.trained + self.frozen) * width, self.trained * width
         stage, workers = settings.stage, settings.workers
         # With ZeRO, the optimiser has its own copy of its share of the weights and gradients.
-        states = 2 if settings.optimizer == "adamw" else 1
+        states = 1 if settings.optimizer == "adagrad" else 2
         optimiser = trained * ((states + 2) / workers if stage else states)
         gradients = trained / (workers if stage > 1 else 1)
         buckets = min(self.trained, BUCKET_SIZE) * width * bool(stage)

@@ -14,7 +14,7 @@ class Training:
     batch_size: Positive = 32
     """Examples in one optimiser step, over all workers."""
     learning_rate: Amount = 5e-5
-    optimizer: Literal["adamw", "adagrad"] = "adamw"
+    optimizer: Literal["adamw", "adagrad", "adadelta"] = "adamw"
     schedule: Literal["linear", "constant"] = "linear"
     warmup: Share = 0.06
     weight_decay: Amount = 0.01

@@ -6,9 +6,9 @@ from dataclasses import replace
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns, Kind
 from lexmill.formats.sets import sample_folder
+from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
-from lexmill.inference.trained import Card
 from lexmill.recipes.finetune import data, scores
 from lexmill.recipes.finetune.results import collect_results
 from lexmill.recipes.finetune.settings import Settings

@@ -10,8 +10,8 @@ import sacrebleu
 
 from lexmill.formats.columns import Kind
 from lexmill.inference.predictor import Predictor
-from lexmill.metrics.labels import correlations, f1_by_label
-from lexmill.metrics.spans import answer_scores, tagged_spans
+from lexmill.metrics.labels import correlations, errors, f1_by_label
+from lexmill.metrics.spans import Counts, answer_scores, counts_by, tagged_spans
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
@@ -63,7 +63,7 @@ def _numbers(pairs: Pairs) -> Facts:
         (float(row["label"]), result["label"]) for row, result in pairs if not result["problem"]
     ]
     gold, found = np.array(taken).reshape(-1, 2).T
-    error = {"rmse": float(np.sqrt(np.mean((gold - found) ** 2)))} if taken else {}
+    error = {"rmse": errors(list(gold), list(found))["rmse"]} if taken else {}
     return {"metrics": correlations(list(gold), list(found)) | error}
 
 
@@ -82,11 +82,8 @@ def _tags(pairs: Pairs) -> Facts:
     metrics = {"accuracy": fmean(a == b for own in words for a, b in own)}
     if not gold:  # such as parts of speech
         return {"metrics": metrics}
-    both = gold | found
-    sides = [[span[-1] if span in own else None for span in both] for own in (gold, found)]
-    by_label = f1_by_label(*sides, sorted({span[-1] for span in both}))  # type: ignore[call-arg]
-    f1 = 2 * len(gold & found) / (len(gold) + len(found))
-    return {"metrics": {"span_f1": f1, **metrics}, "f1": by_label}
+    by_label = {name: own.f1 for name, own in counts_by(lambda s: s[-1], gold, found).items()}
+    return {"metrics": {"span_f1": Counts.of(gold, found).f1, **metrics}, "f1": by_label}
 
 
 def _answers(pairs: Pairs) -> Facts:

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 import transformers
 from torch import Tensor, nn
@@ -15,11 +13,11 @@ from lexmill.recipes.global_ed.settings import Shape
 from lexmill.recipes.global_ed.windows import Span
 from lexmill.tasks.base import Network, Task
 from lexmill.tasks.batching import pad
-from lexmill.tasks.composite import Composite
+from lexmill.tasks.composite import Headed
 
 SPECIAL = ("[PAD]", "[UNK]", "[MASK]")
 UNKNOWN, MASK = 1, 2
-_CONFIG_KEY, _FILE = "lexmill_entities", "entities.safetensors"
+_CONFIG_KEY = "lexmill_entities"
 
 
 class EntityTable(nn.Module):
@@ -39,7 +37,9 @@ class EntityTable(nn.Module):
         return vectors, self.bias[rows]
 
 
-class EntityBert(Composite):
+class EntityBert(Headed):
+    head_file = "entities.safetensors"
+
     def __init__(self, bert: Network) -> None:
         super().__init__()
         own, size = getattr(bert.config, _CONFIG_KEY), bert.config.hidden_size
@@ -60,21 +60,13 @@ class EntityBert(Composite):
         bert = task.pretrained(transformers.AutoModel, dtype)
         if hasattr(bert.config, _CONFIG_KEY):
             network = cls(bert)
-            with task.model.local() as folder:
-                network.load_state_dict(
-                    safetensors.torch.load_file(f"{folder}/{_FILE}"), strict=False
-                )
+            network.restore(task.model)
         else:
             own = {"shape": asdict(shape), "rows": rows, "described_size": described}
             setattr(bert.config, _CONFIG_KEY, own)
             network = cls(bert)
             network._start_from_words()
         return network.to(dtype)
-
-    def save_pretrained(self, folder: Path, **options: Any) -> None:
-        self.bert.save_pretrained(folder, **options)
-        own = {name: w for name, w in self.state_dict().items() if not name.startswith("bert.")}
-        safetensors.torch.save_file(own, folder / _FILE)
 
     def places(self, input_ids: Tensor, owners: Tensor, positions: Tensor) -> Tensor:
         """What an entity's token holds beside the entity. `positions` is padded with 0."""

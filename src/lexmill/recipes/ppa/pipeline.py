@@ -8,9 +8,9 @@ from lexmill.curate.language import two_letter_code
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns, Kind
 from lexmill.formats.sets import plan_held_out, sample_folder
+from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
-from lexmill.inference.trained import Card
 from lexmill.recipes.ppa import pairs, transfer
 from lexmill.recipes.ppa.alignment import Align
 from lexmill.recipes.ppa.results import collect_results

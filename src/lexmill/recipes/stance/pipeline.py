@@ -8,9 +8,9 @@ from lexmill.formats.columns import Columns
 from lexmill.formats.records import column_key
 from lexmill.formats.sets import sample_folder, take_share
 from lexmill.formats.synonyms import read_thesaurus
+from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
-from lexmill.inference.trained import Card
 from lexmill.recipes.stance import rows, sets
 from lexmill.recipes.stance.files import Files, find_sets
 from lexmill.recipes.stance.labels import MEANINGS, SHARED

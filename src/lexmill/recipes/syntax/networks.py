@@ -4,7 +4,7 @@ from typing import Any
 
 import tokenizers
 import transformers
-from tokenizers import pre_tokenizers, processors
+from tokenizers import pre_tokenizers
 
 from lexmill.recipes.syntax.settings import Architecture, Baseline
 from lexmill.runtime import storage, tables
@@ -12,9 +12,9 @@ from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.tasks import lstm
 from lexmill.tasks.base import load_tokenizer
+from lexmill.tasks.table import word_tokenizer
 from lexmill.training.passes import seed_torch
 
-_PAD, _END, _UNKNOWN = _SPECIAL = ("<pad>", "</s>", "<unk>")
 _IDS = {"pad_token_id": 0, "decoder_start_token_id": 0, "eos_token_id": 1}
 
 
@@ -53,13 +53,7 @@ def _word_tokenizer(rows: Step) -> Any:
     texts = (text for row in tables.read_rows(rows, ["text", "label"]) for text in row.values())
     chunks = {chunk for text in texts for chunk in text.split()}
     words = {word for chunk in chunks for word, _ in split.pre_tokenize_str(chunk)}
-    known = {word: n for n, word in enumerate([*_SPECIAL, *sorted(words - set(_SPECIAL))])}
-    own = tokenizers.Tokenizer(tokenizers.models.WordLevel(known, _UNKNOWN))
-    own.pre_tokenizer = split
-    own.post_processor = processors.TemplateProcessing(f"$A {_END}", None, [(_END, known[_END])])
-    return transformers.TokenizersBackend(
-        tokenizer_object=own, pad_token=_PAD, eos_token=_END, unk_token=_UNKNOWN
-    )
+    return word_tokenizer(sorted(words), split)
 
 
 def _save(here: Step, config: Any, tokenizer: Any, seed: int) -> Facts:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from lexmill.formats.columns import Columns
 from lexmill.formats.sets import set_names
+from lexmill.inference.cards import Card
 from lexmill.inference.steps import write_card
-from lexmill.inference.trained import Card
 from lexmill.recipes.syntax import scoring, sentences
 from lexmill.recipes.syntax.grammar import Split
 from lexmill.recipes.syntax.results import collect_results

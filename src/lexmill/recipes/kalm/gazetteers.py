@@ -1,0 +1,116 @@
+"""Lists of names by type: reading them, harming them, and matching them in text."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from lexmill.curate.tokens import spacy_words
+from lexmill.formats import records
+from lexmill.formats.archives import Member, each_member
+from lexmill.runtime import shards, storage, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.outputs import find_inputs
+from lexmill.runtime.reading import InputFile
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Outcome, Rejected, Row
+from lexmill.tagging import lookup
+from lexmill.tagging.rows import is_drawn
+
+SCHEMA = pa.schema(
+    {"id": pa.string(), "type": pa.string(), "words": pa.list_(pa.string()), "count": pa.float64()}
+)
+_COUNTED = re.compile(r"(.*\S)\s*\t\s*(\d+)")
+
+
+def find_lists(patterns: Sequence[str]) -> dict[str, list[InputFile]]:
+    """By type: the name of a file, or of its folder if that lies in the one that was named."""
+    lists: dict[str, list[InputFile]] = {}
+    for pattern in patterns:
+        root = re.split(r"[*?\[]", storage.absolute(pattern) + "/")[0].rpartition("/")[0]
+        for file in find_inputs([pattern]):
+            inner = file.uri.removeprefix(root).strip("/") or file.name
+            name = records.column_key(re.split(r"[/.]", inner)[0]).upper()
+            if name not in ("README", "LICENSE"):
+                lists.setdefault(name, []).append(file)
+    return dict(sorted(lists.items()))
+
+
+@step(version=1)
+def read_lists(
+    here: Step, lists: Mapping[str, Sequence[InputFile]], columns: Sequence[str]
+) -> Facts:
+    keys = [records.column_key(name) for name in columns]
+
+    def rows() -> Iterator[Row]:
+        for kind, files in lists.items():
+            if not (entries := list(each_member(partial(_entries, keys), files))):
+                raise UserError(f"There are no names of the type {kind} in {files[0]}.")
+            for name, count in entries:
+                words = name.split() if name.replace(" ", "").isalpha() else spacy_words(name)
+                yield {"id": f"{kind} {name}", "type": kind, "words": words, "count": count}
+
+    return tables.write_table(here, SCHEMA, rows())
+
+
+@step(version=1)
+def harm(
+    here: Step, entries: Step, types: Sequence[str], kind: str, share: float, seed: int
+) -> Facts:
+    """A larger share harms all that a smaller one does."""
+
+    def outcomes() -> Iterator[Outcome]:
+        for row in tables.read_rows(entries):
+            others = [own for own in types if own != row["type"]]
+            if not is_drawn(row, share, seed):
+                yield row
+            elif kind == "remove":
+                yield Rejected("removed", row["id"])
+            else:
+                yield row | {"type": others[shards.stable_hash(row["id"]) % len(others)]}
+
+    return tables.write_table(here, SCHEMA, outcomes())
+
+
+@step(version=1)
+def match_lists(here: Step, entries: Step, rows: Step) -> Facts:
+    """The longest name wins, with its commonest type. Letter case counts."""
+    seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for row in tables.read_rows(entries):
+        seen[tuple(row["words"])][row["type"]] += row["count"]
+    return lookup.tag_names(here, {n: own.most_common(1)[0][0] for n, own in seen.items()}, rows)
+
+
+def _entries(columns: Sequence[str], member: Member) -> Iterator[tuple[str, float]]:
+    """A list that is all in one letter case says nothing by it, so its names get capitals."""
+    entries = list(_spelt(columns, member))
+    whole = "".join(name for name, _ in entries)
+    is_flat = whole in (whole.lower(), whole.upper())
+    return ((name.title() if is_flat else name, count) for name, count in entries)
+
+
+def _spelt(columns: Sequence[str], member: Member) -> Iterator[tuple[str, float]]:
+    has_header = records.column_key(re.split(r"[\t,;\r\n]", member.start)[0]) in columns
+    if has_header or (records.holds_records(member) and member.suffix != "tsv"):
+        try:
+            for record in records.sound_records(member, columns):
+                if not set(columns) & set(records.keys_of(record)):
+                    raise records.NoHeaderError(f"{member.place} has no column of names.")
+                if name := str(record.get(*columns) or "").strip():
+                    yield name, record.number("count") if record.get("count") else 1
+        except records.NoHeaderError as error:
+            raise UserError(
+                f"{error}\nSet data.name_columns, or save a plain list as .txt."
+            ) from None
+        return
+    for number, line in records.filled_lines(member):
+        if match := _COUNTED.fullmatch(line.strip()):
+            yield match[1], int(match[2])
+        elif "\t" in line.strip():
+            raise UserError(
+                f"{member.place}, line {number}: expected a name, or a name, a tab and a count."
+            )
+        else:
+            yield line.strip(), 1

@@ -1,0 +1,140 @@
+"""The paper's classical models: two linear detectors and a CRF over features."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from lexmill.formats.vectors import Vector, read_vectors
+from lexmill.metrics.spans import bio_tags, tagged_spans
+from lexmill.recipes.sofc.sentences import EXPERIMENT, SCHEMA, thresholded
+from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.reading import InputFile
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Row
+
+Analysis = list[tuple[str, str]]
+"""Each word's part of speech and lemma, or nothing."""
+
+_analysed: dict[tuple[str, ...], Analysis] = {}
+
+
+@step(version=1)
+def check_spacy(here: Step, spacy: str) -> Facts:
+    _pipeline(spacy)
+    return {}
+
+
+@step(version=1)
+def linear_detectors(here: Step, spacy: str, train: Step, dev: Step, test: Step) -> Facts:
+    """On which 1- to 4-grams and parts of speech a sentence has."""
+    from scipy.special import expit
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import LinearSVC
+
+    def features(rows: list[Row]) -> Iterator[list[str]]:
+        for row, analysis in zip(rows, _analyses(spacy, rows), strict=True):
+            words = [word.lower() for word in row["words"]]
+            grams = (words[at : at + n] for n in range(1, 5) for at in range(len(words) - n + 1))
+            yield [*map(" ".join, grams), *(f"POS {tag}" for tag, _ in analysis)]
+
+    learnt, *sides = (list(tables.read_rows(own)) for own in (train, dev, test))
+    if len(set(wanted := [row["label"] == EXPERIMENT for row in learnt])) < 2:
+        raise UserError("The training papers need sentences about experiments, and others.")
+    counter = CountVectorizer(analyzer=iter, binary=True)
+    seen = counter.fit_transform(features(learnt))
+    asked = [counter.transform(features(rows)) for rows in sides]
+    facts = {}
+    for name, kind in (("svm", LinearSVC), ("logistic", LogisticRegression)):
+        model = kind(class_weight="balanced", max_iter=5000, random_state=0).fit(seen, wanted)
+        facts[name] = thresholded(
+            sides, [expit(x @ model.coef_[0] + model.intercept_) for x in asked]
+        )
+    return facts
+
+
+@step(version=1)
+def feature_crf(
+    here: Step, spacy: str, vectors: Sequence[InputFile], train: Step, test: Step
+) -> Facts:
+    """Tags `test` from each word and its neighbours: token, lemma, part of speech and vectors."""
+    import pycrfsuite
+
+    learnt, asked = (list(tables.read_rows(own)) for own in (train, test))
+    words = {word for row in (*learnt, *asked) for word in row["words"]}
+    known = [{w: v for w, v in read_vectors([file]) if w in words} for file in vectors]
+    trainer = pycrfsuite.Trainer(params={"c1": 0.1, "c2": 0.1, "max_iterations": 60}, verbose=False)
+    for row, analysis in zip(learnt, _analyses(spacy, learnt), strict=True):
+        trainer.append(_features(row["words"], analysis, known), row["tags"])
+    with tempfile.NamedTemporaryFile() as file:
+        trainer.train(file.name)
+        (tagger := pycrfsuite.Tagger()).open(file.name)
+        analysed = zip(asked, _analyses(spacy, asked), strict=True)
+        found = (
+            _with(row, tagger.tag(_features(row["words"], own, known))) for row, own in analysed
+        )
+        return tables.write_table(here, SCHEMA, found)
+
+
+@step(version=1)
+def commonest_tags(here: Step, train: Step, test: Step) -> Facts:
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in tables.read_rows(train):
+        for word, tag in zip(row["words"], row["tags"], strict=True):
+            seen[word][tag] += 1
+    usual = {word: own.most_common(1)[0][0] for word, own in seen.items()}
+    found = (
+        _with(row, [usual.get(w, "O") for w in row["words"]]) for row in tables.read_rows(test)
+    )
+    return tables.write_table(here, SCHEMA, found)
+
+
+def _with(row: Row, tags: list[str]) -> Row:
+    return row | {"tags": bio_tags(tagged_spans(tags), len(tags))}
+
+
+def _features(
+    words: list[str], analysis: Analysis, known: Sequence[dict[str, Vector]]
+) -> list[Row]:
+    own: list[Row] = [{"token": word, "lower": word.lower()} for word in words]
+    for features, (tag, lemma) in zip(own, analysis, strict=False):
+        features |= {"pos": tag, "lemma": lemma}
+    around = zip([{}, *own], own, [*own[1:], {}], strict=False)
+    return [
+        {"before": before, "after": after, **features}
+        | {
+            f"{t} {n}": float(x)
+            for t, table in enumerate(known)
+            for n, x in enumerate(table.get(w, ()))
+        }
+        for w, (before, features, after) in zip(words, around, strict=True)
+    ]
+
+
+def _analyses(spacy: str, rows: Sequence[Row]) -> list[Analysis]:
+    """Each fold asks for the same sentences."""
+    if not spacy:
+        return [[] for _ in rows]
+    from spacy.tokens import Doc
+
+    nlp, keys = _pipeline(spacy), [(spacy, *row["words"]) for row in rows]
+    new = [key for key in dict.fromkeys(keys) if key not in _analysed]
+    for key, doc in zip(new, nlp.pipe(Doc(nlp.vocab, [*key[1:]]) for key in new), strict=True):
+        _analysed[key] = [(token.tag_, token.lemma_) for token in doc]
+    return [_analysed[key] for key in keys]
+
+
+@lru_cache(maxsize=1)
+def _pipeline(name: str) -> Any:
+    import spacy
+
+    try:
+        return spacy.load(name, exclude=["parser", "ner"])
+    except OSError:
+        raise UserError(
+            f"spaCy has no pipeline {name!r}. Run `python -m spacy download {name}`, or do without "
+            "parts of speech: baselines.spacy=''."
+        ) from None

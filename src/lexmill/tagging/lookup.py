@@ -1,0 +1,45 @@
+"""The baseline that tags the longest known name at each place."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from lexmill.metrics.spans import Span, bio_tags, tagged_spans
+from lexmill.runtime import shards, tables
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Row
+from lexmill.tagging.rows import SCHEMA
+
+Names = Mapping[tuple[str, ...], str]
+"""Each name's words, and its type."""
+
+
+@step(version=1)
+def memorise(here: Step, train: Step, rows: Step) -> Facts:
+    """The names are the training spans, each with its commonest type."""
+    seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for row in tables.read_rows(train):
+        for first, end, kind in tagged_spans(row["tags"]):
+            seen[tuple(row["words"][first:end])][kind] += 1
+    return tag_names(here, {name: own.most_common(1)[0][0] for name, own in seen.items()}, rows)
+
+
+def tag_names(here: Step, names: Names, rows: Step) -> Facts:
+    longest = Counter[str]()
+    for name in names:
+        longest[name[0]] = max(longest[name[0]], len(name))
+    return shards.map_table(here, SCHEMA, rows, partial(_tagged, names, longest))
+
+
+def _tagged(names: Names, longest: Counter[str], rows: Iterator[Row]) -> Iterator[Row]:
+    for row in rows:
+        yield row | {"tags": bio_tags(_matches(names, longest, row["words"]), len(row["words"]))}
+
+
+def _matches(names: Names, longest: Counter[str], words: Sequence[str]) -> Iterator[Span]:
+    at = 0
+    while at < len(words):
+        ends = range(min(at + longest[words[at]], len(words)), at, -1)
+        if end := next((end for end in ends if tuple(words[at:end]) in names), 0):
+            yield at, end, names[tuple(words[at:end])]
+        at = end or at + 1
