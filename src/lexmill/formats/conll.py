@@ -81,5 +81,8 @@ def _sentences(member: Member) -> Iterator[tuple[int, dict[int, list[str]]]]:
 
 
 def _cells(line: str) -> list[str]:
+    token, mark, rest = line.partition(" -X- ")
+    if mark and "\t" not in line:  # Label Studio's, whose tokens may hold spaces
+        return [token.strip() or token, "-X-", *rest.split()]
     # Tags may hold spaces, so tabs go first.
     return [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]

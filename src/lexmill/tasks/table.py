@@ -34,6 +34,9 @@ class TableModel(transformers.PreTrainedModel):  # type: ignore[misc]
         return (self.word_embeddings(input_ids),)
 
 
+transformers.AutoConfig.register(TableConfig.model_type, TableConfig, exist_ok=True)
+
+
 def encoder_class(model: Model) -> Any:
     is_table = model.config().get("model_type") == TableConfig.model_type
     return TableModel if is_table else transformers.AutoModel

@@ -89,7 +89,8 @@ _SMALL = override(
     {
         "lstm": {"word_size": 128, "units": 256, "layers": 1, "type_size": 16},
         "max_length": 35,
-        "train": {"epochs": 3, "learning_rate": 6e-3, "clip": 1},
+        "decode.prior": 0.6,
+        "train": {"epochs": 2, "learning_rate": 6e-3, "clip": 1},
     },
 )
 _TINY = {"lstm": {"word_size": 16, "units": 32, "type_size": 4}, "train.batch_size": 8}

@@ -76,7 +76,7 @@ class Typed(TrainableTask, PredictingTask):
         """Each word's shares of the types."""
         lengths, priors = batch.inputs["lengths"], batch.inputs["priors"]
         types = network(batch.inputs["input_ids"], lengths)[1].exp()
-        shares = types.lerp(priors, self.decode.prior * (priors[:, :1] > 0))
+        shares = types.lerp(priors, self.decode.prior * (priors[:, :1] > 0).float())
         return torch.nn.utils.rnn.pad_sequence(
             [*shares.split((lengths - 2).tolist())], batch_first=True
         )

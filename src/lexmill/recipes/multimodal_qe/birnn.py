@@ -89,11 +89,10 @@ def _joined(sides: Sequence[Tensor], lengths: Sequence[Tensor]) -> tuple[Tensor,
 
 @dataclass(frozen=True)
 class Estimate(TrainableTask, PredictingTask):
-    """Rows have a line of `text` and of `pair` for each sentence. It learns `label / unit`."""
+    """Rows have a line of `text` and of `pair` for each sentence. It learns their MQM `score`."""
 
     shape: Shape = Shape()
     image_size: int = 0
-    unit: float = 1.0
     top_layers: int = 4
 
     schema = pa.schema(
@@ -112,6 +111,7 @@ class Estimate(TrainableTask, PredictingTask):
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         before, after = pieces.frame(self.model)
+        least = 0 if self.shape.output == "sigmoid" else float("-inf")
         room = self.limit - len(before) - len(after)
         lines = [
             [*zip(row["text"].split("\n"), row["pair"].split("\n"), strict=True)] for row in rows
@@ -131,7 +131,7 @@ class Estimate(TrainableTask, PredictingTask):
                 "targets": targets,
                 "size": sum(map(len, sources + targets)),
                 "image": row["image"] if self.image_size else [],
-                "label": (row.get("label") or 0) / self.unit,
+                "label": max(row.get("score") or 0, least),
             }
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
@@ -153,7 +153,7 @@ class Estimate(TrainableTask, PredictingTask):
         return {"loss": errors}
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
-        return outputs[0] * self.unit
+        return outputs[0]
 
     def result(self, row: Row, output: Array) -> Row:
         return {"score": float(output)}

@@ -42,6 +42,10 @@ class Corpus:
     source: Grams
     target: Grams
 
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Corpus":
+        return cls(*(count_grams(row[side] for row in rows) for side in ("text", "pair")))
+
     @cached_property
     def _quartiles(self) -> dict[int, Array]:
         """For each order, the counts that part the source's rarest quarter, and its commonest."""
@@ -73,7 +77,7 @@ class Corpus:
 
 
 @step(version=1)
-def fit_features(here: Step, rows: Step, components: int) -> Facts:
+def fit_features(here: Step, rows: Step, unit: float, components: int) -> Facts:
     """Cross-validates by document. The scaling and the PCA see only each fold's training rows."""
     from sklearn.compose import ColumnTransformer
     from sklearn.decomposition import PCA
@@ -88,14 +92,17 @@ def fit_features(here: Step, rows: Step, components: int) -> Facts:
         documents.setdefault(row["document"], []).append(row)
     if len(documents) < FOLDS + 2 * components or components > len(units[0]["image"] or ()):
         raise UserError(f"There are too few documents or numbers for components={components}.")
-    corpus, units = _corpus(units), [row for own in documents.values() for row in own]
+    corpus, units = Corpus.of(units), [row for own in documents.values() for row in own]
     features = [
         corpus.features(r, part)
         for own in documents.values()
-        for part in [_corpus(own)]
+        for part in [Corpus.of(own)]
         for r in own
     ]
-    inputs, labels = _inputs(features, units, components), np.array([row["label"] for row in units])
+    inputs, labels = (
+        _inputs(features, units, components),
+        np.array([row["label"] / unit for row in units]),
+    )
     pca = [("pca", PCA(components, random_state=0), slice(FEATURES, None))] * bool(components)
     columns = ColumnTransformer([("text", "passthrough", slice(FEATURES)), *pca])
     search = GridSearchCV(
@@ -116,7 +123,9 @@ def fit_features(here: Step, rows: Step, components: int) -> Facts:
         stream.write(
             safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
         )
-    write_versioned(here.path(f"model/{_COUNTS}"), {"source": corpus.source, "target": corpus.target})
+    write_versioned(
+        here.path(f"model/{_COUNTS}"), {"source": corpus.source, "target": corpus.target}
+    )
     write_versioned(
         here.path("model/config.json"), {"model_type": "lexmill-svr", **search.best_params_}
     )
@@ -142,10 +151,6 @@ class FeatureModel:
         )
         gaps = cdist(inputs @ own["matrix"] + own["offset"], own["vectors"], "sqeuclidean")
         return list(np.exp(-own["gamma"] * gaps) @ own["weights"] + own["bias"])
-
-
-def _corpus(rows: Sequence[Row]) -> Corpus:
-    return Corpus(*(count_grams(row[side] for row in rows) for side in ("text", "pair")))
 
 
 def _inputs(features: list[list[float]], rows: Sequence[Row], sees: int) -> Array:

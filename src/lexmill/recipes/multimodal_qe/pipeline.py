@@ -45,15 +45,19 @@ def plan_multimodal_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
             s: plan.add(f"{s}-{level}s", units.make_units, read[s], *given) for s in sorted(read)
         }
 
-    rows, whole = at(settings.level), at("document")
+    is_by_sentence = settings.by_sentence and settings.network != "features"
+    learnt: Level = "sentence" if is_by_sentence else settings.level
+    rows, taught, whole = at(settings.level), at(learnt), at("document")
     scored: list[Scored] = []
     parts: list[Step] = []
 
     def plan_models() -> None:
         shape = None if settings.network == "features" else settings.birnn
-        own = Trained(settings.level, settings.scale, shape, rows["train"].facts()["image_size"])
+        own = Trained(
+            settings.level, learnt, settings.scale, shape, rows["train"].facts()["image_size"]
+        )
         card = replace(own, image_model=settings.image_model * is_seen).card(settings.max_length)
-        parts.extend([_train(settings, plan, own, rows), plan.add("card", write_card, card)])
+        parts.extend([_train(settings, plan, own, taught), plan.add("card", write_card, card)])
         for side in (s for s in ("dev", "test") if s in rows and tables.count_rows(rows[s])):
             asked = Model.trained_by(parts[0]), card, Prediction(), rows[side], Scorer
             found = plan.add(f"{side}-scores", predict_rows, *asked)
@@ -66,13 +70,14 @@ def plan_multimodal_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
 
 def _train(settings: Settings, plan: Plan, own: Trained, rows: Mapping[str, Step]) -> Step:
     if settings.network == "features":
-        return plan.add("train", features.fit_features, rows["train"], settings.components)
+        unit = documents.on_scale(1, own.scale)
+        return plan.add("train", features.fit_features, rows["train"], unit, settings.components)
     if settings.network == "bert":
         base = find_model(settings.model)
     else:
         sizes = settings.vocabulary, settings.word_size, settings.seed
         base = Model.trained_by(plan.add("words", birnn.word_table, rows["train"], *sizes))
-    shape = settings.birnn, own.image_size, documents.on_scale(1, own.scale), settings.top_layers
+    shape = settings.birnn, own.image_size, settings.top_layers
     task = birnn.Estimate(base, settings.max_length, *shape)
     return plan_training(
         plan, "train", task, settings.train, settings.seed, rows["train"], rows.get("dev")
@@ -84,8 +89,9 @@ def _baselines(
 ) -> tuple[Step, Step]:
     """For documents, from text alone: the simple ones, and the feature model."""
     simple = plan.add(f"{side}-simple", scoring.simple_baselines, whole["train"], whole[side])
-    model = Model.trained_by(plan.add("features", features.fit_features, whole["train"], 0))
-    card = Trained("document", settings.scale, None).card(settings.max_length)
+    unit = documents.on_scale(1, settings.scale)
+    model = Model.trained_by(plan.add("features", features.fit_features, whole["train"], unit, 0))
+    card = Trained("document", "document", settings.scale, None).card(settings.max_length)
     return simple, plan.add(
         f"{side}-features", predict_rows, model, card, Prediction(), whole[side], Scorer
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lexmill.recipes.multimodal_qe import p_value, scoring
+from lexmill.recipes.multimodal_qe.documents import on_scale
 from lexmill.recipes.multimodal_qe.settings import Settings
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Table
@@ -34,9 +35,10 @@ def collect_results(
         gold, found = [row["label"] for row in units], _filled(scoring.column(one.found, "score"))
         scores[f"{one.side}_{settings.level}"] = scoring.measures(gold, found)
         whole = scoring.column(one.documents, "label")
-        systems = {
-            "model": found if settings.level == "document" else scoring.by_document(units, found)
-        }
+        systems = {"model": found}
+        if settings.level == "sentence":
+            means = scoring.by_document(units, _filled(scoring.column(one.found, "mqm")))
+            systems["model"] = [on_scale(mqm, settings.scale) for mqm in means]
         if one.baselines:
             systems |= {name: scoring.column(one.baselines[0], name) for name in scoring.SIMPLE}
             systems["features"] = _filled(scoring.column(one.baselines[1], "score"))

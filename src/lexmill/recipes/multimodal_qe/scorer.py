@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -30,6 +31,7 @@ class Trained:
     """The card's own part."""
 
     level: Level
+    learnt: Level
     scale: Scale
     birnn: Shape | None
     """None for the feature model."""
@@ -42,9 +44,9 @@ class Trained:
 
 
 class Scorer(Applied):
-    """A document has a line of `text` and of `pair` for each sentence."""
+    """A document has a line of `text` and of `pair` for each sentence. `mqm` has no floor."""
 
-    results = pa.schema({"score": pa.float64()})
+    results = pa.schema({"score": pa.float64(), "mqm": pa.float64()})
     has_pair = True
 
     def __init__(self, model: Model, card: Card, settings: Prediction) -> None:
@@ -52,8 +54,7 @@ class Scorer(Applied):
         super().__init__(model, card, settings, "images" * bool(own.image_size))
         self._predict: Callable[[Sequence[Row]], list[Array]] = FeatureModel(model)
         if own.birnn:
-            unit = documents.on_scale(1, own.scale)
-            task = Estimate(model, self.max_length, own.birnn, own.image_size, unit)
+            task = Estimate(model, self.max_length, own.birnn, own.image_size)
             self._predict = Predictor(task, settings.precision)
 
     def prepared(self, row: Row) -> Row:
@@ -68,9 +69,11 @@ class Scorer(Applied):
         return row
 
     def results_of(self, rows: list[Row], decoding: Prediction) -> list[Row]:
-        least = 0 if self._own.scale == "floored" else -np.inf
-        scores = np.clip(self._predict(rows), least, documents.on_scale(1, self._own.scale))
-        return [{"score": float(score)} for score in scores]
+        parts = [[*units.cut(row, self._own.learnt)] for row in rows]
+        found = iter(np.minimum(self._predict([one for own in parts for one in own]), 1).tolist())
+        shares = (documents.shares_of([one["pair"] for one in own]) for own in parts)
+        means = (fmean([next(found) for _ in own], own) for own in shares)
+        return [{"score": documents.on_scale(mqm, self._own.scale), "mqm": mqm} for mqm in means]
 
     def plan_rows(self, plan: Plan, files: Sequence[InputFile], columns: Columns) -> Step:
         own, given = self._own, self.settings.images

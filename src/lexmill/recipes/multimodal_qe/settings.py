@@ -45,6 +45,8 @@ class Settings(Compared):
     top_layers: Count = 4
     """So many of the model's layers are trained."""
     level: Level = "sentence"
+    by_sentence: bool = False
+    """Whether a BiRNN learns from sentences even for documents, which get their sentences' mean."""
     scale: Scale = "mqm"
     """`floored` is 100 times MQM, and 0 at the least."""
     birnn: Shape = Shape()
@@ -82,6 +84,7 @@ _SMALL = override(
     Settings(),
     {
         "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "by_sentence": True,
         "scale": "floored",
         "word_size": 100,
         "train": {
@@ -104,7 +107,7 @@ PRESETS = {
 def defaults_for(preset: str, chosen: Settings) -> dict[str, Any]:
     """The feature model is for documents, and a small batch holds a few of those."""
     found: dict[str, Any] = {"level": "document"} if chosen.network == "features" else {}
-    if preset == "small" and chosen.level == "document":
+    if preset == "small" and chosen.level == "document" and not chosen.by_sentence:
         found["train.batch_size"] = 8
     if preset != "paper" and chosen.network == "bert":
         found |= {"train.rates.encoder": 0.1, "train.freeze": "word_embeddings"}

@@ -25,8 +25,9 @@ from lexmill.tasks.base import Array, Batch, Network, PredictingTask
 _VECTOR = pa.list_(pa.float32())
 SCHEMA = pa.schema(
     dict.fromkeys(["id", "document", "text", "pair"], pa.string())
-    | {"label": pa.float64(), "image": _VECTOR}
+    | {"label": pa.float64(), "score": pa.float64(), "image": _VECTOR}
 )
+"""`score` is MQM, and `label` the same on the scale that is asked for."""
 IMAGES = pa.schema({"id": pa.string(), "image": _VECTOR})
 _PICTURES = ("jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff")
 
@@ -104,7 +105,12 @@ def make_units(
             )
             if images and row["score"] is not None and row["id"] not in vectors:
                 raise UserError(f"data.images has no picture or vector named {row['id']!r}.")
-            for unit in _units(row, level):
+            if level == "sentence" and row["score"] is not None and not row["scores"]:
+                raise UserError(
+                    f"{row['id']} has no annotations.tsv to score its sentences by. Take "
+                    "level=document and by_sentence=no."
+                )
+            for unit in cut(row, level):
                 label = None if unit["score"] is None else on_scale(unit["score"], scale)
                 yield unit | {
                     "document": row["id"],
@@ -116,17 +122,14 @@ def make_units(
     return tables.write_table(here, SCHEMA, rows()) | {"image_size": size}
 
 
-def _units(row: Row, level: Level) -> Iterator[Row]:
+def cut(row: Row, level: Level) -> Iterator[Row]:
     sources, targets = row["text"].split("\n"), row["pair"].split("\n")
     if level == "document" or len(sources) == 1 or len(sources) != len(targets):
         yield row
         return
-    if row["score"] is not None and not row["scores"]:
-        raise UserError(f"{row['id']} has no annotations.tsv, so it suits only level=document.")
-    for n, own in enumerate(
-        zip(sources, targets, row["scores"] or [None] * len(sources), strict=True)
-    ):
-        yield {"id": f"{row['id']}:{n}"} | dict(zip(("text", "pair", "score"), own, strict=True))
+    for number, (text, pair) in enumerate(zip(sources, targets, strict=True)):
+        score = {"score": row["scores"][number]} if row.get("scores") else {}
+        yield row | {"id": f"{row.get('id')}:{number}", "text": text, "pair": pair} | score
 
 
 def _picture(file: InputFile) -> Image.Image:

@@ -60,7 +60,9 @@ class Extractor(Applied):
             own | {"paper": n} for n, row in enumerate(rows) for own in sentences_of(row["text"])
         ]
         scored = zip(every, chances(self._detect, every), strict=True)
-        chosen: list[Row] = [own | {"score": float(p)} for own, p in scored if p > self.card.own["threshold"]]
+        chosen: list[Row] = [
+            own | {"score": float(p)} for own, p in scored if p > self.card.own["threshold"]
+        ]
         for layer, tag in self._taggers.items():
             for own, found in zip(chosen, tag(chosen), strict=True):
                 shifted = (

@@ -53,7 +53,9 @@ def collect_results(
     note = "`target` is the translation's words and gaps together."
     shown = [Table("F1-multi", ["Set", *PARTS], rows, note)]
     if len(models) > 1:
-        matrix: list[list[str | float]] = [[n, *(own[MAIN] for own in one.tested().values())] for n, one in models.items()]
+        matrix: list[list[str | float]] = [
+            [n, *(own[MAIN] for own in one.tested().values())] for n, one in models.items()
+        ]
         note = "F1-multi of the translation's words. A row is a model, and a column a test set."
         shown.append(Table("Transfer", ["Trained on", *main.tested()], matrix, note))
     blocks: list[Block] = [*shown, *_curves(few_shot), _all_measures(scores)]
