@@ -19,7 +19,9 @@ from lexmill.runtime.steps import Plan
 SAMPLE = ROOT / "src/lexmill/recipes/kalm/sample"
 KEYS = {
     "preset": "tiny",
-    "train": {"epochs": 8, "batch_size": 32, "learning_rate": 0.03, "precision": "fp32"},
+    "train": {"epochs": 12, "batch_size": 32, "learning_rate": 0.05, "precision": "fp32"},
+    "lstm.dropout": 0,
+    "decode.prior": 0.4,
 }
 WORDS = ["Yesterday", "Ada", "flew", "to", "Jordan", "."]
 
@@ -124,6 +126,21 @@ def test_the_vocabularies_and_the_prior(trained):
     np.testing.assert_allclose(priors.sum(1), 1, rtol=1e-5)
 
 
+def test_lower_case_text_an_empty_cell_tags_in_a_txt_and_a_type_without_a_list(tmp_path):
+    text = (SAMPLE / "train.txt").read_text().lower()
+    tagged = "-DOCSTART- -X- O\n\nN NN B-MISC\noslo NN B-LOC\n"
+    files = {"a.csv": f"id,text\n1,\n2,{' '.join(text.split())}\n", "train.txt": tagged}
+    paths = [write(tmp_path / name, own).uri for name, own in files.items()]
+    keys = {"data.train": paths, "data.test": paths[1], "data.gazetteers": SAMPLE / "names"}
+    metrics = lexmill.run(
+        "kalm", KEYS | keys | {"train.max_steps": 1}, out=tmp_path / "run"
+    ).metrics
+    assert metrics["test_recall"] < 1
+    model = tmp_path / "run/model"
+    assert "B-LOC" not in (model / "tokenizer.json").read_text()
+    assert "oslo" in json.loads((model / "lexicon.json").read_text())["general"]
+
+
 def test_lists_in_any_layout(tmp_path):
     write(tmp_path / "a/per.txt", "MARY\r\n\r\nJOSÉ\r\n".encode("cp1252"))
     write(tmp_path / "a/Loc/cities.csv", "Cities\nCountry;Name;Count\nUK;St. Ives;7\n")
@@ -134,6 +151,9 @@ def test_lists_in_any_layout(tmp_path):
     assert entries(tmp_path, tmp_path / "a") == places + people
     assert entries(tmp_path, tmp_path / "a/*") == places + people
     assert entries(tmp_path, tmp_path / "a/per.txt") == people
+    assert entries(tmp_path, tmp_path / "a/per.txt", tmp_path / "a/Loc") == places + people
+    with pytest.raises(UserError, match="unpack it"):
+        entries(tmp_path, write(tmp_path / "names.zip", "PK").uri)
     with pytest.raises(UserError, match=r"Set data\.name_columns"):
         entries(tmp_path, write(tmp_path / "b/org.csv", "firm,size\nAcme,3\n").uri)
 

@@ -183,6 +183,19 @@ def test_the_stored_feature_model_is_scikit_learns(tmp_path):
     np.testing.assert_allclose(ours, wanted, atol=1e-3)
 
 
+def test_a_document_may_be_numbered_0_and_must_stand_together(tmp_path):
+    rows = [
+        json.dumps({"document": n, "src": "a", "mt": "b", "score": 50}) + "\n" for n in (0, 0, 1, 0)
+    ]
+    assert [
+        row["id"] for row in read(tmp_path, write(tmp_path / "a.jsonl", "".join(rows[:3])))
+    ] == ["0", "1"]
+    with pytest.raises(UserError, match="'0' in 2 places"):
+        read(tmp_path, write(tmp_path / "b.jsonl", "".join(rows)))
+    (row,) = read(tmp_path, folder(tmp_path, {"mt.segments": "Un.\n\n"}))
+    assert row["pair"] == "Un.\n"
+
+
 def test_a_documents_own_words_do_not_count_as_seen():
     rows = [{"text": "a b, a", "pair": "x y x!"}, {"text": "a c", "pair": "x"}]
     found = features.Corpus.of(rows).features(rows[0], features.Corpus.of(rows[:1]))

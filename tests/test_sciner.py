@@ -94,6 +94,19 @@ def test_a_paragraph_on_each_line_stays_so():
     ]
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Heron wins on RiverQA.", "Tern loses on NewsBits.", "Both are quite new."],
+        ["References", "1 Introduction", "Heron wins."],
+        ["References", "A. Hyperparameters", "The dropout is 0.1."],
+    ],
+)
+def test_lines_that_only_look_like_wrapped_text_or_references_are_kept(lines):
+    found = [own[1] for own in PaperTagger.paragraphs(enumerate(lines)) if isinstance(own, tuple)]
+    assert found == [line for line in lines if line != "References"]
+
+
 def test_given_tokens_do_not_change(trained, tmp_path):
     text = "-DOCSTART- Table 1 : do n't split-this .\nReferences\n\n1 2 3\n"
     lexmill.predict(trained[0], write(tmp_path / "a.txt", text).uri, tmp_path / "a.conll")

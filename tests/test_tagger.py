@@ -17,7 +17,7 @@ from lexmill.metrics.binary import best_threshold, binary_scores
 from lexmill.metrics.labels import errors
 from lexmill.metrics.significance import bootstrap_p, williams_p
 from lexmill.metrics.spans import bio_tags, tagged_spans
-from lexmill.runtime import reading, tables
+from lexmill.runtime import reading, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.steps import Plan
@@ -147,9 +147,18 @@ def test_sentences_end_after_stray_brackets_and_not_at_abbreviations():
 
 
 def test_raw_text_is_told_from_tokens_and_split_as_spacy_does():
-    assert (
-        spacy_words(raw := "On STS-B, it gets 86.5%.\n") == ["On", "STS", "-", "B", ",", "it", "gets", "86.5", "%", "."]
-    )
+    assert spacy_words(raw := "On STS-B, it gets 86.5%.\n") == [
+        "On",
+        "STS",
+        "-",
+        "B",
+        ",",
+        "it",
+        "gets",
+        "86.5",
+        "%",
+        ".",
+    ]
     assert not is_tokenised(raw)
     assert is_tokenised(" ".join(spacy_words(raw)))
     assert spacy_words(f"a {'-' * 10**6}") == ["a", "-" * 10**6]
@@ -195,6 +204,28 @@ def test_label_studios_export_and_its_faults(tmp_path):
 def test_a_token_of_label_studios_may_hold_a_space(tmp_path):
     (row,) = read(tmp_path, "a.conll", "a -X- _ O\nUS\u00a01 -X- _ B-Ab\n")
     assert row["words"] == ["a", "US\u00a01"]
+
+
+def test_a_file_for_each_paper_is_not_split_and_a_lone_one_is(tmp_path):
+    files = [write(tmp_path / f"{name}.conll", "a O\nb O\n\n" * 2500) for name in "ab"]
+    for given_files, count in ((files, 2), (files[:1], 2)):
+        found = tables.read_rows(run(tmp_path, rows.read_tagged, given_files, ["Ab"]))
+        assert len({row["document"] for row in found}) == count
+
+
+def test_a_word_that_the_tokenizer_drops_leaves_the_crf_a_path(steady_bert):
+    task = Tag(find_model(steady_bert), 32, LABELS, Head(crf=True))
+    (example,) = task.encode([{"words": ["a", "\uf062", "b"], "tags": ["O", "B-A", "I-A"]}])
+    assert example["targets"][1:-1] == [0, LABELS.index("B-A")]
+
+
+def test_a_byte_pair_table_is_kept_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("lexmill.tasks.words.COMMON_WORDS", 1)
+    files = [
+        write(tmp_path / name, own) for name, own in (("a", "a 1\nb 1"), ("b", "▁a 1\nb 1\n▁ 1"))
+    ]
+    stored = storage.read_json(run(tmp_path, gather_vectors, files, []).path("model/words.json"))
+    assert [own["words"] for own in stored["tables"]] == [["a"], ["▁a", "b", "▁"]]
 
 
 def test_a_tag_of_another_type_is_refused_with_its_place(tmp_path):

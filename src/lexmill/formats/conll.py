@@ -15,6 +15,7 @@ from lexmill.runtime.tables import Row
 DOCUMENT_START = "-DOCSTART-"
 # In `# # I-NP` and `# -X- _ O`, the `#` is a token.
 _REMARK = re.compile(r"# (?!# |-X- )\s*\S+\s+\S")
+_TAGGED = re.compile(r"(\S+\s+){1,4}(O|[BIESLU]-\S+)\s*")
 _FIRST = re.compile(r"[01]([.,]0+|E\+00)?")  # also as a spreadsheet spells it, to refuse that
 
 
@@ -59,6 +60,12 @@ def read_conll(
         tokens, tags = ([row[column - 1] for row in rows.values()] for column in columns)
         if rows:
             yield Tagged(tokens, tags, min(rows), document)
+
+
+def has_tags(member: Member) -> bool:
+    """Whether its first lines are words with BIO tags."""
+    lines = [line for line in member.start.splitlines()[:20] if line.strip()]
+    return bool(lines) and all(map(_TAGGED.fullmatch, lines))
 
 
 def write_conll(stream: IO[bytes], rows: Iterable[Row]) -> None:

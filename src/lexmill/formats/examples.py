@@ -12,7 +12,7 @@ from lexmill.formats import cells, records, squad
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
 from lexmill.formats.columns import ROLES, Columns, Kind, Layout
-from lexmill.formats.conll import read_conll
+from lexmill.formats.conll import has_tags, read_conll
 from lexmill.formats.records import Record, column_key
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
@@ -95,7 +95,7 @@ def is_plain_text(layout: Layout, member: Member) -> bool:
 
 def _is_conll(layout: Layout, member: Member) -> bool:
     is_text = member.suffix in ("txt", "md", "") and "conll" not in member.name.lower()
-    return layout.kind == "tag" and (layout.labelled or not is_text)
+    return layout.kind == "tag" and (layout.labelled or not is_text or has_tags(member))
 
 
 def _is_table(layout: Layout, member: Member) -> bool:

@@ -1,13 +1,14 @@
 """A recipe's sets of rows: their names, its bundled sample, and shares of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import resources
 
 from lexmill.formats.records import column_key
 from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.runtime.tables import Row
@@ -28,6 +29,14 @@ def set_names(patterns: Sequence[str], side: str = "test") -> list[str]:
                 if len(set(own)) == len(own) and all(own):
                     return [f"{side}-{name}" for name in own]
     raise UserError(f"Two of {', '.join(map(storage.redact, patterns))} have one name. Rename one.")
+
+
+def require_apart(sides: Mapping[str, Sequence[str]]) -> None:
+    """No file of `data.train` may be one of another side's too."""
+    files = {side: {file.uri for file in find_inputs(own)} for side, own in sides.items()}
+    for side in sorted(files.keys() - {"train"}):
+        for uri in sorted(files["train"] & files[side]):
+            raise UserError(f"{uri} is in both data.train and data.{side}. Name each side's own.")
 
 
 def sample_folder(package: str) -> str:

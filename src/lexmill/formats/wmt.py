@@ -22,6 +22,8 @@ from lexmill.runtime.tables import Row
 T = TypeVar("T")
 
 KINDS = ("source", "word", "gap")
+SOURCE_NAMES, MT_NAMES = ("src", "source", "original"), ("mt", "translation", "tgt", "target")
+"""Of a table's columns."""
 TAG_FILES = ("tags", "source_tags", "word_tags", "gap_tags")
 TAGS = pa.schema({f"{kind}_tags": pa.list_(pa.string()) for kind in KINDS})
 SCHEMA = pa.schema([*pa.schema(dict.fromkeys(["id", "text", "pair"], pa.string())), *TAGS])

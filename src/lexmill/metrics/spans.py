@@ -5,6 +5,7 @@ import string
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
+from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 Span = tuple[int, int, str]
@@ -74,6 +75,12 @@ class Counts(NamedTuple):
 def counts_by(group: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, Counts]:
     sides = [Counter(map(group, spans)) for spans in (gold & found, found, gold)]
     return {name: Counts(*(side[name] for side in sides)) for name in sorted(sides[1] | sides[2])}
+
+
+def span_scores(label: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, float]:
+    """Micro precision, recall and F1, and the mean F1 of the labels that either side has."""
+    by_label = [own.f1 for own in counts_by(label, gold, found).values()]
+    return Counts.of(gold, found).scores() | {"macro_f1": fmean(by_label or [0])}
 
 
 def answer_scores(answer: str, accepted: Sequence[str], language: str = "") -> tuple[float, float]:

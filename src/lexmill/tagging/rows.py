@@ -27,13 +27,19 @@ SCHEMA = pa.schema(
 )
 UNMARKED_WORDS, PAPER_WORDS = 3000, 1000
 """In a file that marks no documents, one ends after so many words, or with so long a row."""
+LONGEST_PAPER = 20_000
+"""A shorter one of several such files is one document."""
 _TAG = re.compile(r"(?:([BIESLU])[-_])?(.+)", re.IGNORECASE)
 
 
 @step(version=1)
-def read_tagged(here: Step, files: Sequence[InputFile], types: Sequence[str]) -> Facts:
-    """From CoNLL, tables or Label Studio's JSON. A tag must be of one of `types`."""
-    rows = partial(each_member, partial(_rows, types))
+def read_tagged(
+    here: Step, files: Sequence[InputFile], types: Sequence[str], takes_others: bool = False
+) -> Facts:
+    """From CoNLL, tables or Label Studio's JSON. A tag must be of one of `types`, by default."""
+    rows = partial(
+        each_member, partial(_rows, types, takes_others, files[0].name * (not files[1:]))
+    )
     return read_table(here, SCHEMA, rows, [(file,) for file in files])
 
 
@@ -90,7 +96,8 @@ def _passages(most: int, drop: float, seed: int, rows: Iterator[Row]) -> Iterato
                 yield row | own | {"words": words, "tags": tags}
 
 
-def _rows(types: Sequence[str], member: Member) -> Iterator[Outcome]:
+def _rows(types: Sequence[str], takes_others: bool, lone: str, member: Member) -> Iterator[Outcome]:
+    """`lone` names the file, if there is just one."""
     if label_studio.is_export(member):
         read = list(_exported(member))
     else:
@@ -99,13 +106,15 @@ def _rows(types: Sequence[str], member: Member) -> Iterator[Outcome]:
     yield from (row for row in read if isinstance(row, Rejected))
     spelt: dict[str, str] = {}
     is_marked, words, block, mended = len({row["document"] for row in rows}) > 1, 0, 0, 0
+    is_paper = member.name != lone and sum(len(row["tags"]) for row in rows) < LONGEST_PAPER
     for row in rows:
         for tag in set(row["tags"]) - spelt.keys():
-            spelt[tag] = _spelt(tag, types, f"{member.place}, at {row['id'].rpartition('/')[2]}")
+            known = [tag[2:].upper(), *types] if takes_others and tag[1:2] == "-" else types
+            spelt[tag] = _spelt(tag, known, f"{member.place}, at {row['id'].rpartition('/')[2]}")
         tags = [spelt[tag] for tag in row["tags"]]
         spans = tagged_spans(tags)
         mended += sum(tags[first].startswith("I-") for first, _, _ in spans)
-        document = f"{member.name}#{row['document'] if is_marked else block}"
+        document = f"{member.name}#{row['document'] if is_marked or is_paper else block}"
         yield row | {"document": document, "tags": bio_tags(spans, len(tags))}
         if (words := words + len(tags)) > UNMARKED_WORDS or len(tags) > PAPER_WORDS:
             words, block = 0, block + 1

@@ -3,11 +3,10 @@
 import bisect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from lexmill.formats.conll import write_conll
-from lexmill.metrics.spans import Counts, counts_by, tagged_spans
+from lexmill.metrics.spans import Counts, counts_by, span_scores, tagged_spans
 from lexmill.report.blocks import Table
 from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
@@ -53,8 +52,7 @@ def score_tags(
         {(one.row, one.first + n, one.label) for one in own for n in range(len(one.words))}
         for own in (gold, found)
     )
-    metrics = Counts.of(gold, found).scores() | {"token_f1": Counts.of(*words).f1}
-    metrics["macro_f1"] = fmean([own.f1 for own in groups["type"].values()] or [0])
+    metrics = span_scores(_GROUPS["type"], gold, found) | {"token_f1": Counts.of(*words).f1}
     with storage.write_atomically(here.path(f"files/{name}.conll")) as stream:
         write_conll(stream, tables.read_rows(results))
     wrong = [

@@ -125,6 +125,12 @@ def head_options(labels: Sequence[str]) -> dict[str, object]:
     }
 
 
+def second_shares(logits: Array) -> Array:
+    """From (items, 2), each item's chance of the second label."""
+    shares: Array = np.exp(logits[:, 1] - np.logaddexp(*logits.T))
+    return shares
+
+
 def label_losses(logits: torch.Tensor, targets: torch.Tensor) -> Losses:
     """From (items, labels) and (items,). A negative target is ignored."""
     return {

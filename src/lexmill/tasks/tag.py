@@ -1,5 +1,6 @@
 """A tag for each word. Rows have `words`, and for training `tags`."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -84,7 +85,11 @@ class Tag(TrainableTask, PredictingTask):
         """`starts` has, for each token, the number of the word that starts there, or -1."""
         tags, numbers = row.get("tags"), {label: n for n, label in enumerate(self.labels)}
         targets = [IGNORED if w < 0 else numbers[tags[w]] if tags else 0 for w in starts]
-        words = [row["words"][w] for w in starts if w >= 0]
+        seen = [(at, w) for at, w in enumerate(starts) if w >= 0]
+        for (_, before), (at, word) in itertools.pairwise(seen if tags and self.head.crf else ()):
+            if tags and tags[word].startswith("I-") and tags[word][2:] != tags[before][2:]:
+                targets[at] = numbers[f"B-{tags[word][2:]}"]  # the tokenizer dropped its first word
+        words = [row["words"][w] for _, w in seen]
         return {"input_ids": ids, "starts": starts, "targets": targets, "words": words}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:

@@ -25,7 +25,7 @@ from lexmill.tasks.table import TableModel
 
 WORDS = "words.json"
 COMMON_WORDS = 50_000
-"""So many of a file's first vectors are kept, beside those of the training words."""
+"""So many of a file's first vectors are kept, and those of the training words. Pieces all are."""
 _START, _PIECE_CHARS = "▁", 24
 
 
@@ -37,8 +37,10 @@ def gather_vectors(here: Step, files: Sequence[InputFile], rows: Sequence[Step])
     lists, weights = [], {}
     for number, file in enumerate(files):
         kept: dict[str, Any] = {}
+        has_pieces = False
         for word, vector in read_vectors([file]):
-            if len(kept) < COMMON_WORDS or word in wanted:
+            has_pieces |= word.startswith(_START)
+            if len(kept) < COMMON_WORDS or word in wanted or has_pieces:
                 kept.setdefault(word, vector)
         weights[f"tables.{number}.weight"] = torch.from_numpy(np.stack([*kept.values()]))
         lists.append({"words": list(kept), "size": len(vector)})

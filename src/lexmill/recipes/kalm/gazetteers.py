@@ -11,6 +11,7 @@ from lexmill.curate.tokens import spacy_words
 from lexmill.formats import records
 from lexmill.formats.archives import Member, each_member
 from lexmill.runtime import shards, storage, tables
+from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.reading import InputFile
@@ -26,14 +27,17 @@ _COUNTED = re.compile(r"(.*\S)\s*\t\s*(\d+)")
 
 
 def find_lists(patterns: Sequence[str]) -> dict[str, list[InputFile]]:
-    """By type: the name of a file, or of its folder if that lies in the one that was named."""
+    """By type. Each of several paths is one, or each entry of a single folder or glob."""
     lists: dict[str, list[InputFile]] = {}
     for pattern in patterns:
         root = re.split(r"[*?\[]", storage.absolute(pattern) + "/")[0].rpartition("/")[0]
+        root = root.rpartition("/")[0] if len(patterns) > 1 else root
         for file in find_inputs([pattern]):
+            if re.search(r"\.(zip|tar|tgz)$", plain_name(file.name), re.IGNORECASE):
+                raise UserError(f"{file}: unpack it, so that each list's name gives its type.")
             inner = file.uri.removeprefix(root).strip("/") or file.name
             name = records.column_key(re.split(r"[/.]", inner)[0]).upper()
-            if name not in ("README", "LICENSE"):
+            if not file.uri.rpartition("/")[2].upper().startswith(("README", "LICENSE")):
                 lists.setdefault(name, []).append(file)
     return dict(sorted(lists.items()))
 

@@ -107,15 +107,17 @@ def _general(
 ) -> dict[str, float]:
     """A capital marks a name, unless it opens a sentence. There, the word's other uses decide.
 
-    In text without capitals, a listed word is a name as far as it is rare.
+    In text with hardly any capitals, a listed word is a name as far as it is rare.
     """
-    if not any(word[:1].isupper() for word in counts):
-        common = {word: 1e4 * counts[word] / counts.total() for word in listed}
+    total = counts.total()
+    if 100 * sum(n for word, n in counts.items() if word[:1].isupper() and word[1:]) < total:
+        common = {word: 1e4 * counts[word] / total for word in listed}
         return {word: own / (own + sum(listed[word]) + 1e-9) for word, own in common.items()}
     general = {}
     for word in {*counts, *(word.capitalize() for word in counts)}:
         if word[:1].isupper():
-            lower, inside = counts[word.lower()], counts[word] - opening[word]
+            inside = counts[word] - opening[word]
+            common = counts[word.lower()] + opening[word] / 2 + 0.5
             opens = (opening[word] + 0.5) / (counts[word] + 1)
-            general[word] = round(opens * (lower + 0.5) / (lower + inside + 1), 3)
+            general[word] = round(opens * common / (common + inside + 0.5), 3)
     return dict(sorted(general.items()))

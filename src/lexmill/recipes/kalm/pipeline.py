@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lexmill.formats.columns import Columns
-from lexmill.formats.sets import plan_held_out, sample_folder, set_names
+from lexmill.formats.sets import plan_held_out, require_apart, sample_folder, set_names
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.recipes.kalm import gazetteers
@@ -17,6 +17,7 @@ from lexmill.running import Results
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.outputs import find_inputs
+from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Plan, Step
 from lexmill.tagging.rows import read_tagged
 from lexmill.tagging.scores import score_tags
@@ -27,13 +28,16 @@ from lexmill.training.steps import encode, measure_loss, plan_training
 def plan_kalm(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data = _data(settings.data)
     lists = gazetteers.find_lists(data.gazetteers)
+    log.info("The lists' types: %s", ", ".join(lists))
+    if settings.train.zero == 3:  # workers would gather the weights unequally often
+        raise UserError("kalm's LSTM goes word by word, which ZeRO 3 cannot. Take train.zero=2.")
     shares = _shares(settings, len(lists))
     entries = plan.add("lists", gazetteers.read_lists, lists, data.name_columns)
     given = {"dev": data.dev} | {
         n: (p,) for n, p in zip(set_names(data.test), data.test, strict=True)
     }
     sets = {
-        n: plan.add(f"read-{n}", read_tagged, find_inputs(own), [*lists])
+        n: plan.add(f"read-{n}", read_tagged, find_inputs(own), [*lists], True)
         for n, own in given.items()
         if own
     }
@@ -46,6 +50,7 @@ def plan_kalm(settings: Settings, plan: Plan) -> Callable[[], Results]:
         taggers[share] = models.tagger(f"-{share:g}", text, harmed)
     losses = {}
     if data.perplexity:
+        require_apart({"train": data.train, "perplexity": data.perplexity})
         text, test = models.text("text", data.train), models.read("perplexity", data.perplexity)
         losses = {
             name: models.one_way(name, text, own, test)

@@ -19,7 +19,7 @@ class Data:
     extra: Names = ()
     """More text, for the tagger alone."""
     gazetteers: Names = ()
-    """Folders with a file, or a folder of files, for each type."""
+    """For each type a file or a folder, which is named after it; or one folder with those."""
     name_columns: Names = ("name", "nationality")
     """Of a list that is a table."""
     dev: Names = ()

@@ -41,6 +41,9 @@ class Typed(TrainableTask, PredictingTask):
         network.restore(self.model)
         return network.to(dtype)
 
+    def refusal(self, row: Row) -> str:
+        return "" if row["words"] else "no text"
+
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         """A window has its words between their two neighbours."""
         known, room = self.tokenizer.get_vocab(), self.max_length

@@ -2,12 +2,13 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 import pyarrow as pa
 
-from lexmill.formats import records
+from lexmill.formats import cells, records, wmt
 from lexmill.formats.archives import Member, open_members
 from lexmill.recipes.multimodal_qe.settings import Scale
 from lexmill.runtime import reading, tables
@@ -26,7 +27,7 @@ PENALTIES = {"minor": 1, "major": 5, "critical": 10}
 _TEXTS, _ERRORS = ("source.segments", "mt.segments"), "annotations.tsv"
 _NUMBERS = ("document_mqm", "total_words")
 _SPLITS = {"train": "train", "dev": "dev|valid", "test": "test|dev0"}
-_SOURCE, _MT = ("src", "source", "original", "text"), ("mt", "translation", "tgt", "target", "pair")
+_SOURCE, _MT = (*wmt.SOURCE_NAMES, "text"), (*wmt.MT_NAMES, "pair")
 
 
 @step(version=1)
@@ -45,6 +46,11 @@ def read_documents(here: Step, files: Sequence[InputFile], side: str, scale: Sca
     rows += [_from_folder(own, folders[own], bool(side)) for own in _of_side([*folders], side)]
     if not rows:
         raise UserError(f"{files[0]}: expected a table, or folders with {' and '.join(_TEXTS)}.")
+    for name, count in Counter(row["id"] for row in rows if side).most_common(1):
+        if count > 1:
+            raise UserError(
+                f"data.{side} has {name!r} in {count} places. Keep a document together."
+            )
     return tables.write_table(here, SCHEMA, rows)
 
 
@@ -80,8 +86,6 @@ def _content(name: str, member: Member) -> object:
         return list(_errors(member)) if member.start else []
     with reading.as_text(member.stream, member.place) as text:
         lines = [" ".join(line.split()) for line in records.bounded_lines(text, member.place)]
-    while lines and not lines[-1]:
-        lines.pop()
     if name in _TEXTS:
         return lines
     return records.Record(member.place, 1, {"number": "".join(lines)}).number("number")
@@ -101,7 +105,8 @@ def _from_folder(folder: str, parts: Mapping[str, Row], labelled: bool) -> Row:
     needed = (_ERRORS, "total_words") if _ERRORS in given else ("document_mqm",)
     for name in (name for name in (*_TEXTS, *needed * labelled) if name not in given):
         raise UserError(f"{folder} lacks {name}.")
-    sources, targets = (given[name] for name in _TEXTS)
+    count = max((n for name in _TEXTS for n, line in enumerate(given[name], 1) if line), default=0)
+    sources, targets = (given[name][:count] for name in _TEXTS)
     if len(sources) != len(targets) or not sources:
         raise UserError(
             f"{folder} has {len(sources)} source segments and {len(targets)} translated."
@@ -132,7 +137,7 @@ def _from_table(member: Member, labelled: bool, scale: Scale) -> Iterator[Row]:
     """A row is a sentence. Those of one `document` stand together."""
 
     def document(record: records.Record) -> str:
-        return str(record.get("document", "id") or f"{member.name}:{record.line}")
+        return cells.as_text(record.get("document", "id")) or f"{member.name}:{record.line}"
 
     numbers, unit = records.Numbers(), on_scale(1, scale)
     for name, run in itertools.groupby(records.sound_records(member, (*_SOURCE, *_MT)), document):

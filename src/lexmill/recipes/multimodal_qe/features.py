@@ -14,11 +14,15 @@ import safetensors.numpy
 from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
+from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, read_versioned, step, write_versioned
 from lexmill.runtime.tables import Row
+from lexmill.tagging.rows import shuffled
 from lexmill.tasks.base import Array
 
 FEATURES, FOLDS = 15, 5
+MOST_ROWS = 3000
+"""An SVR's time grows with the square of its rows, so of more it learns from a sample."""
 GRID = {"C": [0.1, 0.3, 1, 3], "gamma": [0.003, 0.01, 0.03, 0.1], "epsilon": [0.1, 0.4]}
 _COUNTS, _WEIGHTS = "counts.json", "model.safetensors"
 _TOKEN = re.compile(r"\w+|\S")
@@ -92,7 +96,12 @@ def fit_features(here: Step, rows: Step, unit: float, components: int) -> Facts:
         documents.setdefault(row["document"], []).append(row)
     if len(documents) < FOLDS + 2 * components or components > len(units[0]["image"] or ()):
         raise UserError(f"There are too few documents or numbers for components={components}.")
-    corpus, units = Corpus.of(units), [row for own in documents.values() for row in own]
+    corpus = Corpus.of(units)
+    if len(units) > MOST_ROWS:
+        count = max(len(documents) * MOST_ROWS // len(units), FOLDS + 2 * components)
+        documents = {name: documents[name] for name in shuffled(documents, 0)[:count]}
+        log.info("  the feature model learns from %s of the documents", f"{len(documents):,}")
+    units = [row for own in documents.values() for row in own]
     features = [
         corpus.features(r, part)
         for own in documents.values()

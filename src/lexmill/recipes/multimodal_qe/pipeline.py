@@ -34,7 +34,7 @@ def plan_multimodal_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
         if own
     }
     for side in sorted(read.keys() - {"train"}):
-        plan.add(f"apart-{side}", scoring.require_apart, read["train"], read[side], side)
+        plan.add(f"apart-{side}", scoring.require_apart, read["train"], read[side], side, sees)
     if not data.dev:
         read["train"], held = plan_held_out(plan, read["train"], data.held_out, 0)
         read |= {"dev": held} if held else {}
@@ -58,10 +58,11 @@ def plan_multimodal_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
         )
         card = replace(own, image_model=settings.image_model * is_seen).card(settings.max_length)
         parts.extend([_train(settings, plan, own, taught), plan.add("card", write_card, card)])
+        has_baselines = settings.baselines and tables.count_rows(whole["train"]) >= features.FOLDS
         for side in (s for s in ("dev", "test") if s in rows and tables.count_rows(rows[s])):
             asked = Model.trained_by(parts[0]), card, Prediction(), rows[side], Scorer
             found = plan.add(f"{side}-scores", predict_rows, *asked)
-            others = _baselines(settings, plan, whole, side) if settings.baselines else None
+            others = _baselines(settings, plan, whole, side) if has_baselines else None
             scored.append(Scored(side, rows[side], whole[side], found, others))
 
     plan.then(plan_models)

@@ -18,9 +18,12 @@ SIMPLE = ("mean", "length", "ridge")
 
 
 @step(version=1)
-def require_apart(here: Step, train: Step, other: Step, side: str) -> Facts:
-    """A document's sentences share their picture and their words."""
-    ours, theirs = ({(r["id"], r["text"]) for r in tables.read_rows(own)} for own in (train, other))
+def require_apart(here: Step, train: Step, other: Step, side: str, sees: bool) -> Facts:
+    """Two files may number their rows alike, but with pictures an id is one document."""
+    ours, theirs = (
+        {(row["id"], "" if sees else row["text"]) for row in tables.read_rows(own)}
+        for own in (train, other)
+    )
     if shared := ours & theirs:
         raise UserError(
             f"data.train and data.{side} share {len(shared):,} documents, such as {min(shared)[0]}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from lexmill.formats.sets import sample_folder, set_names
+from lexmill.formats.sets import require_apart, sample_folder, set_names
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
@@ -27,6 +27,7 @@ def plan_sciner(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data, seed, most = _data(settings.data), settings.seed, settings.passage_words
     given = {"train": data.train, "dev": data.dev}
     given |= {name: (own,) for name, own in zip(set_names(data.test), data.test, strict=True)}
+    require_apart(given)
     sets = {name: _read(plan, name, own, settings) for name, own in given.items() if own}
     train = sets.pop("train")
     if not data.dev:

@@ -1,11 +1,10 @@
 """How far two sets of annotations agree: two annotators', or the corpus's and a model's."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from statistics import fmean
 
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
-from lexmill.metrics.spans import Counts, counts_by, tagged_spans
+from lexmill.metrics.spans import Counts, counts_by, span_scores, tagged_spans
 from lexmill.recipes.sofc.corpus import LAYERS, read_corpus
 from lexmill.recipes.sofc.extractor import Extractor
 from lexmill.recipes.sofc.settings import Settings
@@ -106,8 +105,7 @@ def _marks(sentences: Iterable[tuple[str, Row]], layer: str) -> Iterator[Mark]:
 
 def _span_scores(layer: str, *sides: set[Mark]) -> dict[str, float]:
     gold, found = ({mark for mark in own if _label(mark) not in UNSCORED} for own in sides)
-    macro = fmean([own.f1 for own in counts_by(_label, gold, found).values()] or [0])
-    return _named(layer, Counts.of(gold, found).scores() | {"macro_f1": macro})
+    return _named(layer, span_scores(_label, gold, found))
 
 
 def _label(mark: Mark) -> str:

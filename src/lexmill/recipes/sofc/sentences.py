@@ -15,7 +15,7 @@ from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
 from lexmill.tagging import rows as tagged
 from lexmill.tasks.base import MISTAKES, Array, Batch, Losses, Network, PredictingTask
-from lexmill.tasks.classify import Classify, label_losses
+from lexmill.tasks.classify import Classify, label_losses, second_shares
 from lexmill.tasks.head import Head
 from lexmill.tasks.tag import Tag
 
@@ -90,9 +90,7 @@ def detector(
 
 def chances(predict: Predictor, rows: Sequence[Row]) -> Array:
     """Of each sentence, that it describes an experiment."""
-    logits = np.reshape(predict(rows), (-1, 2))
-    shares: Array = np.exp(logits[:, 1] - np.logaddexp(*logits.T))
-    return shares
+    return second_shares(np.reshape(predict(rows), (-1, 2)))
 
 
 @step(version=1, uses_model=True)

@@ -19,11 +19,7 @@ from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Plan, Step
 from lexmill.runtime.tables import Row
 
-LAYOUTS = tuple(
-    Columns(source, mt)
-    for source in ("src", "source", "original")
-    for mt in ("mt", "translation", "target", "tgt")
-)
+LAYOUTS = tuple(Columns(source, mt) for source in wmt.SOURCE_NAMES for mt in wmt.MT_NAMES)
 SCORES = pa.schema({f"{kind}_scores": pa.list_(pa.float64()) for kind in wmt.KINDS})
 
 

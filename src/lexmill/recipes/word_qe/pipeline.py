@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from lexmill.formats import wmt
 from lexmill.formats.records import column_key
-from lexmill.formats.sets import plan_held_out, sample_folder
+from lexmill.formats.sets import plan_held_out, require_apart, sample_folder
 from lexmill.inference.cards import Card
 from lexmill.recipes.word_qe import estimator, scoring
 from lexmill.recipes.word_qe.results import ALL, Trained, collect_results
@@ -21,11 +21,13 @@ from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.training.steps import plan_training
 
+UNNAMED = "pair"
 _PAIR = re.compile(r"(?<![a-z])([a-z]{2})[-_]([a-z]{2})(?![a-z])(?:[-_./]([ns]mt))?")
 
 
 def plan_word_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data, transfer = _data(settings.data), settings.transfer
+    require_apart({side: getattr(data, side) for side in ("train", "dev", "test")})
     train, dev, test = (_read(plan, side, getattr(data, side)) for side in ("train", "dev", "test"))
     _require_pairs("data.dev", [*dev], train)
     for pair in [pair for pair in train if pair not in dev]:
@@ -60,11 +62,12 @@ class _Models:
     def add(self, name: str, pairs: Sequence[str]) -> Trained:
         if name not in self.trained:
             rows = self.plan.add(f"{name}-rows", join, [self.train[pair] for pair in pairs])
-            self.trained[name] = self._fit(name, None, rows, pairs, self.test)
+            dev = self.plan.add(f"{name}-dev", join, [self.dev[p] for p in pairs if p in self.dev])
+            self.trained[name] = self._fit(name, None, (rows, dev), pairs, self.test)
         return self.trained[name]
 
     def few_shot(self, pair: str) -> dict[str, dict[int, Trained]]:
-        """By where they start, and by the number of sentences."""
+        """By their start, and by the number of sentences, a fifth of which are dev rows."""
         others = [own for own in self.train if own != pair]
         test = {name: rows for name, rows in self.test.items() if name.partition(".")[0] == pair}
         sizes = self.settings.transfer.sizes
@@ -80,23 +83,23 @@ class _Models:
             rows = self.plan.add(
                 f"{pair}-{size}-rows", draw, self.train[pair], size, self.settings.seed
             )
+            sides = [own for own in plan_held_out(self.plan, rows, size, 0) if own]
             for start, base in (
                 ("others", Model.trained_by(zero_shot.training)),
                 ("scratch", None),
             ):
-                curves[start][size] = self._fit(f"{pair}-{size}-{start}", base, rows, [pair], test)
+                curves[start][size] = self._fit(f"{pair}-{size}-{start}", base, sides, [pair], test)
         return curves
 
     def _fit(
         self,
         name: str,
         base: Model | None,
-        rows: Step,
+        sides: Sequence[Step],
         pairs: Sequence[str],
         test: Mapping[str, Step],
     ) -> Trained:
-        own, plan = self.settings, self.plan
-        dev = plan.add(f"{name}-dev", join, [self.dev[pair] for pair in pairs if pair in self.dev])
+        own, plan, (rows, dev) = self.settings, self.plan, sides
         task = GapTag(base or find_model(own.model), own.max_length, head=own.head)
         training = plan_training(
             plan, "train" if name == ALL else name, task, own.train, own.seed, rows, dev
@@ -143,7 +146,7 @@ def _read(plan: Plan, side: str, patterns: Sequence[str]) -> dict[str, Step]:
     by_pair: dict[str, dict[str, wmt.Parts]] = {}
     for stem, parts in sets.items():
         found = _PAIR.findall("/".join(stem.lower().split("/")[-3:]))
-        pair = "-".join(filter(None, found[-1])) if found else column_key(stem.split("/")[-2])
+        pair = "-".join(filter(None, found[-1])) if found else UNNAMED
         by_pair.setdefault(pair, {})[stem] = wmt.require_parts(stem, parts, labelled=True)
     named = {
         pair: [*own.values()] for pair, own in by_pair.items() if side != "test" or len(own) < 2

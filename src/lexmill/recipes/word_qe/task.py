@@ -15,6 +15,7 @@ from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
 from lexmill.tasks import pieces
 from lexmill.tasks.base import Array, Network, load_tokenizer
+from lexmill.tasks.classify import second_shares
 from lexmill.tasks.tag import Tag
 
 GAP = "<GAP>"
@@ -71,9 +72,7 @@ class GapTag(Tag):
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
         count = len(wmt.words_of(row["text"])) + 2 * len(wmt.words_of(row["pair"])) + 1
-        logits = super().merge({"words": range(count)}, examples, outputs)
-        shares: Array = np.exp(logits[:, 1] - np.logaddexp(*logits.T))
-        return shares
+        return second_shares(super().merge({"words": range(count)}, examples, outputs))
 
     def result(self, row: Row, output: Array) -> Row:
         source, target = np.split(output, [len(wmt.words_of(row["text"]))])
