@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import ROOT, sample_sentences, table_of, write
 
 import lexmill
-from lexmill import UserError
+from lexmill import UserError, recipes
 from lexmill.cli import main
 from lexmill.deploy import layouts
 from lexmill.deploy.machines import Machines, read_machines
@@ -47,9 +47,10 @@ def test_a_plan_has_the_runs_steps_and_counts_and_then_finds_them_cached(bert, t
     assert sorted(path.name.rpartition("-")[0] for path in out.glob("steps/*")) == names
 
 
-@pytest.mark.parametrize("name", ["argctrl", "global-ed", "ppa", "stance", "syntax", "unseen-kb"])
+@pytest.mark.parametrize("name", sorted(set(recipes.names()) - {"finetune"}))
 def test_every_recipe_is_planned_to_its_end(name, toy, steady_bert, t5, tmp_path):
     models = {"global-ed": ["model", "encoder"], "unseen-kb": ["model", "retrieve.model"]}
+    models["kalm"] = []
     keys = dict.fromkeys(models.get(name, ["model"]), t5 if name == "syntax" else steady_bert)
     keys = toy if name == "argctrl" else keys | {"preset": "tiny"}
     keys = keys | {"cluster.profile": ROOT / "cluster/aws.yaml", "plan.sample": 5}

@@ -131,6 +131,11 @@ def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
         ("argctrl", {}),
         ("global-ed", {}),
         ("global-ed", {"sweep.training": "pretrain"}),
+        ("kalm", {}),
+        ("multimodal-qe", {"baselines": "no"}),
+        ("sciner", {}),
+        ("sofc", {"baselines.run": "no"}),
+        ("word-qe", {}),
         ("ppa", {}),
         ("ppa", {"space.nli.learning_rate": "1e-4,1e-3", "seed": 1}),
         ("stance", {}),
@@ -140,6 +145,7 @@ def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
 )
 def test_every_recipe_can_be_tuned(name, keys, toy, steady_bert, tmp_path):
     models = {"global-ed": ["model", "encoder"], "unseen-kb": ["model", "retrieve.model"]}
+    models["kalm"] = []
     own = dict.fromkeys(models.get(name, ["model"]), steady_bert) | {"preset": "tiny"}
     own = {k: v for k, v in toy.items() if k != RATE} if name == "argctrl" else own
     tuned = lexmill.tune(name, own | keys | {"ray": "never", "sweep.trials": 2}, out=tmp_path)

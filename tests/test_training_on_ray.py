@@ -25,6 +25,7 @@ from trainings import (
     interrupt,
     linking_inputs,
     make_job,
+    recurrent_inputs,
     result,
     stance_inputs,
 )
@@ -70,6 +71,9 @@ CASES = {
     "towers": ("towers", {}, {"zero": 3}),
     "reranker": ("reranker", {}, {"zero": 3}),
     **{f"moco, zero {z}": ("moco", {"snapshot_steps": 7}, {"zero": z}) for z in (0, 2, 3)},
+    "crf": ("crf", {}, {"zero": 3}),
+    "birnn": ("birnn", {"optimizer": "adadelta", "learning_rate": 0.3}, {"zero": 3}),
+    "kalm": ("kalm", {}, {"zero": 2}),
     "stance": ("stance", {"epochs": 3}, {"zero": 3}),
     **{f"tartan, zero {z}": ("tartan", {"epochs": 3}, {"zero": z}) for z in (0, 2)},
 }
@@ -116,6 +120,7 @@ def trained(on_ray, tmp_path_factory, make_model, gpt, gpt_with_dropout, steady_
         "t5": (Seq2Seq(find_model(t5)), pairs),
         "embed": (EmbedMatching(find_model(steady_bert)), [row | {"label": "0"} for row in pairs]),
     } | linking_inputs(tmp_path_factory.mktemp("linking"), steady_bert)
+    inputs |= recurrent_inputs(tmp_path_factory.mktemp("recurrent"), steady_bert)
     jobs = {}
     for name, (kind, shaping, placing) in CASES.items():
         alone, moved = (

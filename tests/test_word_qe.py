@@ -21,7 +21,12 @@ FILES = {"src": "a é\n", "mt": "x\u00a0y\n", "source_tags": "OK BAD\n", "tags":
 @pytest.fixture(scope="module")
 def trained(steady_bert, tmp_path_factory):
     out = tmp_path_factory.mktemp("word-qe")
-    keys = {"preset": "tiny", "model": steady_bert, "train.learning_rate": 0.01, "train.epochs": 25}
+    keys = {
+        "preset": "tiny",
+        "model": steady_bert,
+        "train.learning_rate": 0.005,
+        "train.epochs": 40,
+    }
     keys |= {"train.batch_size": 32, "train.freeze": "", "train.eval_steps": 100}
     return out, lexmill.run("word-qe", keys, out=out).metrics
 

@@ -13,16 +13,22 @@ from lexmill.formats.linked import mention
 from lexmill.recipes.global_ed.network import SPECIAL
 from lexmill.recipes.global_ed.settings import Shape
 from lexmill.recipes.global_ed.task import MaskedEntities
+from lexmill.recipes.kalm.lexicon import make_lexicon
+from lexmill.recipes.kalm.settings import Shape as Lstm
+from lexmill.recipes.kalm.task import Typed
+from lexmill.recipes.multimodal_qe.birnn import Estimate
 from lexmill.recipes.stance.settings import Objective
 from lexmill.recipes.stance.task import Stance
 from lexmill.recipes.unseen_kb.generator import Generate
 from lexmill.recipes.unseen_kb.reranking import LearnRerank
 from lexmill.runtime import storage, tables
-from lexmill.runtime.models import find_model
+from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.steps import Plan, step
 from lexmill.tasks.base import Batch
 from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.classify import Classify
+from lexmill.tasks.head import Head
+from lexmill.tasks.tag import Tag
 from lexmill.training.loop import Job, train
 from lexmill.training.settings import Training
 from lexmill.training.steps import encode
@@ -111,6 +117,27 @@ def linking_inputs(folder, bert):
         "entities": (entities, documents),
         "towers": (Generate(model, negatives=4), pairs),
         "reranker": (LearnRerank(model, attributes=("name", "end")), pairs),
+    }
+
+
+def recurrent_inputs(folder, bert):
+    """The tasks with recurrent layers, each with its rows."""
+    model, plan = find_model(bert), Plan(str(folder))
+    split = [text.split()[:12] for text in TEXTS]
+    tagged = [{"words": own, "tags": ["B-A" if len(w) > 5 else "O" for w in own]} for own in split]
+    names = table_of(plan, "names", [{"type": "A", "words": ["nuclear"], "count": 1}])
+    start = plan.add(
+        "start", make_lexicon, table_of(plan, "text", tagged), [names], ["A"], 99, 8, 0
+    )
+    plan.run()
+    scored = [
+        {"text": f"{p['src']}\na", "pair": f"b\n{p['tgt']}", "score": len(p["src"].split()) / 9}
+        for p in PAIRS
+    ]
+    return {
+        "crf": (Tag(model, 32, ("O", "B-A", "I-A"), Head(crf=True, lstm=4)), tagged),
+        "birnn": (Estimate(model, top_layers=1), scored),
+        "kalm": (Typed(Model.trained_by(start), 32, Lstm(8, 8, 2, 4, dropout=0), 2, 1.0), tagged),
     }
 
 

@@ -66,7 +66,7 @@ class WordNetwork(Headed):
             nn.EmbeddingBag(len(own["words"]), own["size"]) for own in self._lists
         )
         size = encoder.config.hidden_size + sum(own["size"] for own in self._lists)
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = nn.Dropout(getattr(encoder.config, "hidden_dropout_prob", 0.1))
         self.lstm = TwoWay(nn.LSTM, size, head.lstm, head.layers) if head.lstm else None
         size = 2 * head.lstm or size
         self.pool = Attention(size, attention) if attention else None
