@@ -10,7 +10,6 @@ import psutil
 import pytest
 import torch
 import trainings
-import transformers
 from safetensors.torch import load_file
 from support import LEXMILL, as_words, isolation, started, table_of, wait_for
 from trainings import (
@@ -41,6 +40,7 @@ from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.embed import EmbedMatching
 from lexmill.tasks.masked import MaskedLM
 from lexmill.tasks.seq2seq import Seq2Seq
+from lexmill.tasks.table import encoder_class
 from lexmill.training import checkpoints
 from lexmill.training.loop import snapshot_folder, train
 from lexmill.training.steps import plan_training
@@ -148,8 +148,8 @@ def test_two_workers_go_on_as_one_would_and_one_goes_on_from_them(trained, name)
     assert_same_course(moved, alone, rel)
 
     exports = [
-        transformers.AutoModel.from_pretrained(f"{job.folder}/model").float()
-        for job in (moved, alone)
+        encoder_class(find_model(place)).from_pretrained(place).float()
+        for place in (f"{job.folder}/model" for job in (moved, alone))
     ]
     ids = torch.arange(5, 25)[None]
     states = [(model.encoder if name == "seq2seq" else model)(ids)[0] for model in exports]
