@@ -21,6 +21,7 @@ KEYS = {
     "preset": "tiny",
     "train": {"epochs": 12, "batch_size": 32, "learning_rate": 0.05, "precision": "fp32"},
     "lstm.dropout": 0,
+    "data.held_out": 0,
     "decode.prior": 0.4,
 }
 WORDS = ["Yesterday", "Ada", "flew", "to", "Jordan", "."]
@@ -55,7 +56,7 @@ def test_context_decides_a_name_of_two_types_and_wrong_lists_give_wrong_types(tr
     out, metrics = trained
     assert metrics["test_f1"] > 0.9 > metrics["prior_test_f1"]
     assert metrics["corrupt_100_test_f1"] < 0.3
-    assert max(metrics["kalm_perplexity"], metrics["plain_perplexity"]) < 10
+    assert max(metrics["kalm_perplexity"], metrics["plain_perplexity"]) < 4
     found = lexmill.load(out)(
         ["Yesterday Jordan flew to Jordan.", "It rained all day in Zanzibar."]
     )

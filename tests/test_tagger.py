@@ -88,7 +88,7 @@ def test_the_bilstm_is_torchs_on_packed_rows():
 
 @pytest.mark.parametrize(
     ("head", "has_layers", "has_vectors"),
-    [(Head(crf=True), True, False), (Head(lstm=8), True, True), (Head(True, 8, 1), False, True)],
+    [(Head(crf=True), True, False), (Head(lstm=16), True, True), (Head(True, 8, 1), False, True)],
 )
 def test_each_head_learns_reloads_and_tags_every_word_of_a_long_text(
     head, has_layers, has_vectors, steady_bert, tmp_path
@@ -109,7 +109,9 @@ def test_each_head_learns_reloads_and_tags_every_word_of_a_long_text(
         else None
     )
     model = model if has_layers else Model.trained_by(plan.add("table", subword_table, model))
-    how = Training(epochs=40, batch_size=16, learning_rate=0.01, precision="fp32")
+    how = Training(
+        epochs=15, batch_size=4, learning_rate=0.02, precision="fp32", rates={"encoder": 0.2}
+    )
     training = plan_training(plan, "train", Tag(model, 32, LABELS, head, vectors), how, 0, table)
     plan.run()
     predict = Predictor(task := Tag(Model.trained_by(training), 32, LABELS, head))

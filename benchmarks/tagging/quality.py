@@ -18,7 +18,8 @@ DEV_EVERY = 5
 def sciner(data, out):
     own = data / "sciner"
     tests = [own / "team-a/val.conll.gz", own / "team-b/emnlp.conll.gz"]
-    return "sciner", {"data.train": [own / "team-a/train.conll.gz"], "data.test": tests}
+    train = own / "team-a/train.conll.gz"
+    return "sciner", {"data.train": train, "data.held_out": 0, "data.test": tests}
 
 
 def scorer(data, out):

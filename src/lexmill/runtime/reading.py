@@ -120,7 +120,9 @@ _being_read: dict[InputFile, Any] = {}
 
 def position_in(file: InputFile) -> int:
     """How many of a file's stored bytes this process has read, while it has the file open."""
-    return int(_being_read[file].tell()) if file in _being_read else 0
+    if (raw := _being_read.get(file)) is None:
+        return 0
+    return file.size if raw.closed else int(raw.tell())  # a reader of text closes it when done
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def collect_results(
             for key, text in _SYSTEMS.items()
         }
         blocks.append(
-            Curves(f"Harm to the lists: {name}", f"share that we {harm}", "span F1", lines)
+            Curves(f"Harm to the lists: {name}", f"share of the entries ({harm})", "span F1", lines)
         )
     for share, one in [*taggers.items()][1:]:
         own = scores.metrics_of(one.scored)

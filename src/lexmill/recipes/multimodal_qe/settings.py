@@ -83,7 +83,7 @@ ABLATIONS = {
 _SMALL = override(
     Settings(),
     {
-        "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "model": "distilbert/distilbert-base-multilingual-cased",
         "by_sentence": True,
         "scale": "floored",
         "word_size": 100,
@@ -110,5 +110,5 @@ def defaults_for(preset: str, chosen: Settings) -> dict[str, Any]:
     if preset == "small" and chosen.level == "document" and not chosen.by_sentence:
         found["train.batch_size"] = 8
     if preset != "paper" and chosen.network == "bert":
-        found |= {"train.rates.encoder": 0.1, "train.freeze": "word_embeddings"}
+        found |= {"train.rates.encoder": 0.05, "train.freeze": "word_embeddings"}
     return found

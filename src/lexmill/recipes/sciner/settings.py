@@ -58,7 +58,7 @@ _SMALL = override(
         "model": "distilbert/distilroberta-base",
         "passage_words": 60,
         "drop_empty": 0.6,
-        "train": {"epochs": 3, "batch_size": 16, "learning_rate": 1e-4},
+        "train": {"epochs": 4, "batch_size": 16, "learning_rate": 1e-4},
         "train.freeze": "word_embeddings",
     },
 )
