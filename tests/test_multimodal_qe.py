@@ -102,7 +102,8 @@ def test_text_alone_for_sentences_and_documents(tmp_path):
         "train.batch_size": 32,
     }
     metrics = lexmill.run("multimodal-qe", keys, out=tmp_path / "run").metrics
-    assert metrics["train_loss"] < 0.02
+    scores = [score for row in read(tmp_path, SAMPLE / "train.csv") for score in row["scores"]]
+    assert metrics["train_loss"] < 0.6 * np.var(scores)
     assert metrics["features_test_document_pearson"] > 0.6
     assert 0 < metrics["p_over_ridge"] < 1
     asked = [

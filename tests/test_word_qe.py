@@ -21,7 +21,7 @@ FILES = {"src": "a é\n", "mt": "x\u00a0y\n", "source_tags": "OK BAD\n", "tags":
 
 @pytest.fixture(scope="module")
 def trained(steady_bert, tmp_path_factory):
-    """Tested on a copy of its training rows, since so small a model can only learn them by heart."""
+    """Tested on a copy of its training rows, which so small a model can only learn by heart."""
     out, copy = tmp_path_factory.mktemp("word-qe"), tmp_path_factory.mktemp("copy")
     shutil.copytree(SAMPLE, copy, dirs_exist_ok=True)
     keys = {

@@ -38,8 +38,9 @@ class Predictor(Loaded):
             return []
         task, network = self.task, self.network
         examples = list(task.encode(rows))
+        tokens = PASS_TOKENS[network.device.type] * task.pass_factor
         with torch.inference_mode():
-            for part in in_passes(examples, PASS_TOKENS[network.device.type], packed=network.packs):
+            for part in in_passes(examples, tokens, packed=network.packs):
                 outputs = task.predict(network, task.collate(network, part).to(network.device))
                 for example, output in zip(part, outputs.cpu().numpy(), strict=True):
                     example["output"] = output

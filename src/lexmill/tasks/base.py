@@ -159,6 +159,8 @@ class TrainableTask(Task):
 class PredictingTask(Task):
     results: ClassVar[pa.Schema]
     """The columns that `result` fills."""
+    pass_factor: ClassVar[int] = 1
+    """A pass takes so many times the tokens that suit a transformer."""
 
     @abstractmethod
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:

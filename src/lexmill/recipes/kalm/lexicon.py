@@ -111,8 +111,8 @@ def _general(
     """
     total = counts.total()
     if 100 * sum(n for word, n in counts.items() if word[:1].isupper() and word[1:]) < total:
-        common = {word: 1e4 * counts[word] / total for word in listed}
-        return {word: own / (own + sum(listed[word]) + 1e-9) for word, own in common.items()}
+        rates = {word: 1e4 * counts[word] / total for word in listed}
+        return {word: own / (own + sum(listed[word]) + 1e-9) for word, own in rates.items()}
     general = {}
     for word in {*counts, *(word.capitalize() for word in counts)}:
         if word[:1].isupper():

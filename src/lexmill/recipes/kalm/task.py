@@ -34,6 +34,7 @@ class Typed(TrainableTask, PredictingTask):
     decode: Decoding = Decoding()
 
     schema = pa.schema({"input_ids": IDS, "words": WORDS})
+    pass_factor = 8  # each step of the LSTM takes only one word of each row
 
     def build(self, dtype: torch.dtype) -> Network:
         base = self.pretrained(table.TableModel, dtype)
@@ -91,12 +92,12 @@ class Typed(TrainableTask, PredictingTask):
 
     def tags(self, shares: Array) -> list[str]:
         """A word is a name if all types together outweigh the general one."""
-        types, tags = lexicon_of(self.model).types, list[str]()
-        for is_name, run in itertools.groupby(shares, lambda own: own[0] < 0.5):
-            own = np.array(list(run))[:, 1:]
-            best = [own.sum(0).argmax()] * len(own) if self.decode.join else own.argmax(1)
-            tags += [f"I-{types[kind]}" if is_name else "O" for kind in best]
-        return tags
+        names, is_name = lexicon_of(self.model).types, shares[:, 0] < 0.5
+        if self.decode.join:
+            starts = np.flatnonzero(np.diff(is_name, prepend=~is_name[:1]))
+            shares = np.add.reduceat(shares, starts).repeat(np.diff(starts, append=len(shares)), 0)
+        best = zip(is_name.tolist(), shares[:, 1:].argmax(1).tolist(), strict=True)
+        return [f"I-{names[kind]}" if is_typed else "O" for is_typed, kind in best]
 
     def result(self, row: Row, output: Array) -> Row:
         return with_spans(row, self.tags(output))

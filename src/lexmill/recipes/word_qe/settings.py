@@ -60,11 +60,15 @@ class Settings(Compared):
 _SMALL = override(
     Settings(),
     {
-        "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-        "train": {"epochs": 2, "batch_size": 16, "learning_rate": 1e-4},
+        "model": "FacebookAI/xlm-roberta-base",
+        "train": {"epochs": 2, "batch_size": 16, "learning_rate": 5e-5},
         "train.eval_steps": 0,
         "train.patience": 0,
         "train.freeze": "word_embeddings",
     },
 )
-PRESETS = {"tiny": override(_SMALL, {"train.epochs": 1}), "small": _SMALL, "paper": Settings()}
+_TINY = {
+    "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "train.learning_rate": 1e-4,
+}
+PRESETS = {"tiny": override(_SMALL, _TINY), "small": _SMALL, "paper": Settings()}
