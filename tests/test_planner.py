@@ -84,12 +84,12 @@ def test_a_slow_step_is_timed_on_few_rows_and_scaled(tmp_path, monkeypatch):
 
 def test_a_large_file_is_read_in_part_and_its_rows_are_guessed(bert, tmp_path):
     texts = sample_sentences()[:200]
-    lines = (f"{n} {texts[n % 200]}\t{n % 2}\n" for n in range(600_000))
+    lines = (f"{n} {texts[n % 200]}\t{n % 2}\n" for n in range(1_800_000))
     rows = write(tmp_path / "rows.tsv", "text\tlabel\n" + "".join(lines))
     keys = {"model": bert, "data.train": rows.uri, "plan.sample": 0.5, "train.epochs": 1}
     found = lexmill.plan("finetune", keys, out=tmp_path / "out")
     assert found.steps[0].basis == "sample"
-    assert found.trainings[0].trained.steps == pytest.approx(600_000 / 16, rel=0.25)
+    assert found.trainings[0].trained.steps == pytest.approx(1_800_000 / 16, rel=0.25)
 
 
 def test_the_mistakes_of_a_run_show_in_its_plan(bert, tmp_path):
