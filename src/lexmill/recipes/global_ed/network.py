@@ -60,7 +60,7 @@ class EntityBert(Headed):
         bert = task.pretrained(transformers.AutoModel, dtype)
         if hasattr(bert.config, _CONFIG_KEY):
             network = cls(bert)
-            network.restore(task.model)
+            network.load_state_dict(cls.stored(task.model), strict=False)
         else:
             own = {"shape": asdict(shape), "rows": rows, "described_size": described}
             setattr(bert.config, _CONFIG_KEY, own)
