@@ -34,7 +34,7 @@ Parts = Mapping[str, InputFile]
 """The files of one set, by their extensions."""
 
 
-def group_files(files: Iterable[InputFile]) -> dict[str, Parts]:
+def group_files(files: Iterable[InputFile]) -> Mapping[str, Parts]:
     """By what their paths share. Others, such as `.pe` and `.hter`, are left out."""
     sets: dict[str, dict[str, InputFile]] = {}
     for file in files:
@@ -45,7 +45,7 @@ def group_files(files: Iterable[InputFile]) -> dict[str, Parts]:
             )
             if own.setdefault(part, file) != file:
                 raise UserError(f"{own[part]} and {file} are both a set's .{part}. Name one.")
-    return dict(sets)
+    return sets
 
 
 def require_parts(stem: str, parts: Parts, *, labelled: bool) -> Parts:

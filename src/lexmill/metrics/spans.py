@@ -54,6 +54,10 @@ def bio_tags(spans: Iterable[Span], words: int) -> list[str]:
     return tags
 
 
+def as_bio(tags: Sequence[str]) -> list[str]:
+    return bio_tags(tagged_spans(tags), len(tags))
+
+
 class Counts(NamedTuple):
     right: int
     found: int

@@ -1,8 +1,9 @@
 """The baseline that tags the longest known name at each place."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
 from lexmill.metrics.spans import Span, bio_tags, tagged_spans
 from lexmill.runtime import shards, tables
@@ -10,6 +11,7 @@ from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
 from lexmill.tagging.rows import SCHEMA
 
+K = TypeVar("K")
 Names = Mapping[tuple[str, ...], str]
 """Each name's words, and its type."""
 
@@ -17,11 +19,20 @@ Names = Mapping[tuple[str, ...], str]
 @step(version=1)
 def memorise(here: Step, train: Step, rows: Step) -> Facts:
     """The names are the training spans, each with its commonest type."""
-    seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for row in tables.read_rows(train):
-        for first, end, kind in tagged_spans(row["tags"]):
-            seen[tuple(row["words"][first:end])][kind] += 1
-    return tag_names(here, {name: own.most_common(1)[0][0] for name, own in seen.items()}, rows)
+    spans = (
+        (tuple(row["words"][first:end]), kind, 1)
+        for row in tables.read_rows(train)
+        for first, end, kind in tagged_spans(row["tags"])
+    )
+    return tag_names(here, commonest(spans), rows)
+
+
+def commonest(counted: Iterable[tuple[K, str, int]]) -> dict[K, str]:
+    """From keys, labels and counts, each key's commonest label. A tie goes to the first."""
+    seen: dict[K, Counter[str]] = defaultdict(Counter)
+    for key, label, count in counted:
+        seen[key][label] += count
+    return {key: own.most_common(1)[0][0] for key, own in seen.items()}
 
 
 def tag_names(here: Step, names: Names, rows: Step) -> Facts:

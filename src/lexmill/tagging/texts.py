@@ -20,7 +20,7 @@ from lexmill.inference.cards import Card
 from lexmill.inference.predictor import Predictor
 from lexmill.inference.settings import Prediction
 from lexmill.inference.trained import task_of
-from lexmill.metrics.spans import bio_tags, tagged_spans
+from lexmill.metrics.spans import as_bio
 from lexmill.runtime.models import Model
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Plan, Step, step
@@ -62,7 +62,7 @@ class TextTagger(Applied):
         cut = [[{"words": r["words"][part]} for part in passages(r["words"], most)] for r in rows]
         outputs = iter(self._predict([passage for own in cut for passage in own]))
         joined = (np.concatenate([next(outputs) for _ in own]) for own in cut)
-        tags = (bio_tags(tagged_spans(self._task.tags(own)), len(own)) for own in joined)
+        tags = (as_bio(self._task.tags(own)) for own in joined)
         return list(map(with_spans, rows, tags))
 
     def plan_rows(self, plan: Plan, files: Sequence[InputFile], columns: Columns) -> Step:

@@ -1,7 +1,6 @@
 """Lists of names by type: reading them, harming them, and matching them in text."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -81,10 +80,8 @@ def harm(
 @step(version=1)
 def match_lists(here: Step, entries: Step, rows: Step) -> Facts:
     """The longest name wins, with its commonest type. Letter case counts."""
-    seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for row in tables.read_rows(entries):
-        seen[tuple(row["words"])][row["type"]] += row["count"]
-    return lookup.tag_names(here, {n: own.most_common(1)[0][0] for n, own in seen.items()}, rows)
+    counted = ((tuple(r["words"]), r["type"], r["count"]) for r in tables.read_rows(entries))
+    return lookup.tag_names(here, lookup.commonest(counted), rows)
 
 
 def _entries(columns: Sequence[str], member: Member) -> Iterator[tuple[str, float]]:

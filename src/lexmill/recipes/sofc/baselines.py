@@ -1,19 +1,19 @@
 """The paper's classical models: two linear detectors and a CRF over features."""
 
 import tempfile
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from lexmill.formats.vectors import Vector, read_vectors
-from lexmill.metrics.spans import bio_tags, tagged_spans
+from lexmill.metrics.spans import as_bio
 from lexmill.recipes.sofc.sentences import EXPERIMENT, SCHEMA, thresholded
 from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
+from lexmill.tagging.lookup import commonest
 
 Analysis = list[tuple[str, str]]
 """Each word's part of speech and lemma, or nothing."""
@@ -81,11 +81,8 @@ def feature_crf(
 
 @step(version=1)
 def commonest_tags(here: Step, train: Step, test: Step) -> Facts:
-    seen: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in tables.read_rows(train):
-        for word, tag in zip(row["words"], row["tags"], strict=True):
-            seen[word][tag] += 1
-    usual = {word: own.most_common(1)[0][0] for word, own in seen.items()}
+    tagged = (zip(row["words"], row["tags"], strict=True) for row in tables.read_rows(train))
+    usual = commonest((word, tag, 1) for pairs in tagged for word, tag in pairs)
     found = (
         _with(row, [usual.get(w, "O") for w in row["words"]]) for row in tables.read_rows(test)
     )
@@ -93,7 +90,7 @@ def commonest_tags(here: Step, train: Step, test: Step) -> Facts:
 
 
 def _with(row: Row, tags: list[str]) -> Row:
-    return row | {"tags": bio_tags(tagged_spans(tags), len(tags))}
+    return row | {"tags": as_bio(tags)}
 
 
 def _features(

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from lexmill.formats import records
 from lexmill.formats.archives import Member, each_member
-from lexmill.metrics.spans import bio_tags, tagged_spans
+from lexmill.metrics.spans import as_bio, tagged_spans
 from lexmill.runtime import reading, tables
 from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
@@ -142,7 +142,7 @@ def _add_tags(name: str, lines: Sequence[_Line], sentences: dict[int, Row]) -> N
     for number, own in sentences.items():
         if own["is_experiment"] and len(own["slots"]) != len(own["words"]):
             raise UserError(f"{_TAGS}/ lacks tags for experiment sentence {number} of {name}.")
-        own |= {layer: bio_tags(tagged_spans(own[layer]), len(own[layer])) for layer in LAYERS}
+        own |= {layer: as_bio(own[layer]) for layer in LAYERS}
 
 
 def _frames(lines: Sequence[_Line], sentences: dict[int, Row]) -> Row:

@@ -63,7 +63,7 @@ class _Models:
         if name not in self.trained:
             rows = self.plan.add(f"{name}-rows", join, [self.train[pair] for pair in pairs])
             dev = self.plan.add(f"{name}-dev", join, [self.dev[p] for p in pairs if p in self.dev])
-            self.trained[name] = self._fit(name, None, (rows, dev), pairs, self.test)
+            self.trained[name] = self._fit(name, None, (rows, dev), self.test)
         return self.trained[name]
 
     def few_shot(self, pair: str) -> dict[str, dict[int, Trained]]:
@@ -88,7 +88,7 @@ class _Models:
                 ("others", Model.trained_by(zero_shot.training)),
                 ("scratch", None),
             ):
-                curves[start][size] = self._fit(f"{pair}-{size}-{start}", base, sides, [pair], test)
+                curves[start][size] = self._fit(f"{pair}-{size}-{start}", base, sides, test)
         return curves
 
     def _fit(
@@ -96,7 +96,6 @@ class _Models:
         name: str,
         base: Model | None,
         sides: Sequence[Step],
-        pairs: Sequence[str],
         test: Mapping[str, Step],
     ) -> Trained:
         own, plan, (rows, dev) = self.settings, self.plan, sides
@@ -107,7 +106,7 @@ class _Models:
         task = replace(task, model=Model.trained_by(training))
         precision = "fp32" if name == ALL else own.train.precision  # as `predict` computes it
         scores = plan.add(f"{name}-scores", scoring.evaluate, task, precision, dev, dict(test))
-        return Trained(tuple(pairs), training, scores)
+        return Trained(training, scores)
 
 
 @step(version=1)

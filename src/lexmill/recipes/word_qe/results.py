@@ -21,7 +21,6 @@ Scores = Mapping[str, Mapping[str, float]]
 
 @dataclass(frozen=True)
 class Trained:
-    pairs: tuple[str, ...]
     training: Step
     scores: Step
 
