@@ -261,7 +261,7 @@ def test_mistakes_in_predicting_are_named(runs, tmp_path, out, changes, message)
 
 
 def test_defaults_follow_the_task_and_yield_to_the_user():
-    recipe = recipes.find("finetune")
+    recipe = recipes.named("finetune")
     assert "t5" in recipe.settings({"task": "seq2seq"}).model
     assert recipe.settings({"train.lora": 8}).train.learning_rate == 5e-4
     assert recipe.settings({"train.lora": 8, "train.learning_rate": 1}).train.learning_rate == 1

@@ -24,7 +24,7 @@ from lexmill.tuning.study import Study
 from lexmill.tuning.trial import Outcome
 
 RATE = "train.learning_rate"
-FINETUNE = recipes.find("finetune")
+FINETUNE = recipes.named("finetune")
 
 
 @pytest.fixture(scope="module")
@@ -119,16 +119,21 @@ def test_mistakes_name_their_cause(keys, message, base, tmp_path):
 @pytest.mark.parametrize("preset", ["small", "paper"])
 @pytest.mark.parametrize("name", recipes.names())
 def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
-    request = read_request(recipes.find(name), {"preset": preset})
+    request = read_request(recipes.named(name), {"preset": preset})
     assert RATE in request.space
     assert space.own_point(request.space, request.settings_at({}))
-    assert RATE not in read_request(recipes.find(name), {"preset": preset, RATE: 1e-4}).space
+    assert RATE not in read_request(recipes.named(name), {"preset": preset, RATE: 1e-4}).space
 
 
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
         ("argctrl", {}),
+        ("artifacts", {"aflite.run": "no"}),
+        ("electric", {}),
+        ("find", {}),
+        ("narrative", {"flow.model": ""}),
+        ("probing", {"control": "no"}),
         ("global-ed", {}),
         ("global-ed", {"sweep.training": "pretrain"}),
         ("kalm", {}),
@@ -145,7 +150,7 @@ def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
 )
 def test_every_recipe_can_be_tuned(name, keys, toy, steady_bert, tmp_path):
     models = {"global-ed": ["model", "encoder"], "unseen-kb": ["model", "retrieve.model"]}
-    models["kalm"] = []
+    models |= {"kalm": [], "electric": []}
     own = dict.fromkeys(models.get(name, ["model"]), steady_bert) | {"preset": "tiny"}
     own = {k: v for k, v in toy.items() if k != RATE} if name == "argctrl" else own
     tuned = lexmill.tune(name, own | keys | {"ray": "never", "sweep.trials": 2}, out=tmp_path)

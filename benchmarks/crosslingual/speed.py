@@ -24,7 +24,7 @@ import lexmill
 from lexmill import recipes
 
 STEPS, BATCH, ASKED = 6, 32, 256
-MODELS = {name: recipes.find(name).presets["small"].model for name in ("ppa", "stance", "syntax")}
+MODELS = {name: recipes.named(name).presets["small"].model for name in ("ppa", "stance", "syntax")}
 WORDS = ["against", "discussing", "in favour"]
 
 

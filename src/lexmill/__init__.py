@@ -185,7 +185,7 @@ def _asked(
     from lexmill import recipes
     from lexmill.runtime.settings import read_config
 
-    recipe = recipes.find(name)
+    recipe = recipes.named(name)
     changes = {**(read_config(str(config)) if config else {}), **(settings or {})}
     return recipe, changes, str(out or f"runs/{recipe.name}")
 

@@ -40,7 +40,7 @@ class LinkerFiles:
         index, ranker = Index(self.index, ask=ask), None
         if self.model:
             card = read_versioned(f"{self.model.location}/{LINKER_CARD}")
-            make = recipes.find(card["recipe"]).ranker
+            make = recipes.named(card["recipe"]).ranker
             assert make
             ranker = make(self.model, card["ranker"], index)
         return Linker(index, ranker, self.settings)
@@ -67,7 +67,9 @@ def find_applied(name: str, chosen: predicting.Settings) -> "Applied":
     from lexmill.inference.trained import TrainedModel
 
     model, card = find_trained(name, chosen.task)
-    own = recipes.find(card.recipe).applied if card.recipe else None
+    own = recipes.named(card.recipe).applied if card.recipe else None
+    if card.recipe and not own:
+        raise UserError(f"{card.recipe} measures models, and predicts nothing. See its report.")
     return (own() if own else TrainedModel)(model, card, chosen.prediction)
 
 

@@ -156,10 +156,10 @@ def _run(arguments: argparse.Namespace) -> None:
 
     if arguments.recipe is None:
         for name in recipes.names():
-            print(f"{name:20}{recipes.find(name).summary}")
+            print(f"{name:20}{recipes.named(name).summary}")
         return
     changes = settings.parse_assignments(arguments.settings)
-    recipe = recipes.find(arguments.recipe)
+    recipe = recipes.named(arguments.recipe)
     if arguments.show:
         from_file = settings.read_config(arguments.config) if arguments.config else {}
         for key, value in settings.as_typed(recipe.settings(from_file | changes)).items():
@@ -202,7 +202,7 @@ def _folder(arguments: argparse.Namespace) -> str:
     from lexmill import recipes
     from lexmill.runtime import cluster, storage
 
-    out = arguments.out or f"runs/{recipes.find(arguments.recipe).name}"
+    out = arguments.out or f"runs/{recipes.named(arguments.recipe).name}"
     return storage.redact(cluster.durable(out))
 
 

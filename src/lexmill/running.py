@@ -35,6 +35,8 @@ class Results:
     """The metrics by which variants are compared. By default, all."""
     outcome: Any = None
     """What the recipe's `p_value` needs of the test rows, if there are any."""
+    gathered: Sequence[str] = ()
+    """The folders that all runs add to. The others are the first run's."""
 
 
 @dataclass(frozen=True)
@@ -145,9 +147,14 @@ def _compared(recipe: Recipe, runs: Mapping[str, Sequence[Results]]) -> Results:
     outcomes = {name: own[0].outcome for name, own in runs.items() if own[0].outcome is not None}
     p_values, tested = significance(outcomes, recipe.p_value) if recipe.p_value else ({}, [])
     rest = (block for block in first.blocks if not isinstance(block, Curves))
+    gathered = {
+        name: {source: place for one in every for source, place in one.folders[name].items()}
+        for name in first.gathered
+    }
     return replace(
         first,
         metrics=merged_metrics(metrics) | p_values,
+        folders={**first.folders, **gathered},
         blocks=[table, *tested, *curves, *rest],
         summary=f"{first.summary}\n\n{table.as_text()}".lstrip(),
     )

@@ -81,6 +81,8 @@ def _members(outer: Member) -> Iterator[Member]:
         raise UserError(
             f"{outer.place}: Lexmill does not read this format. Save it as CSV or text."
         )
+    if outer.suffix in ("pickle", "pkl"):
+        raise UserError(f"{outer.place} is a pickle, which can run any code. Save it as JSON.")
     head = outer.stream.peek()
     if head[257:262] == b"ustar":
         with tarfile.open(fileobj=outer.stream, mode="r:") as tar:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -71,7 +71,10 @@ def _read(here: Step, layout: Layout, files: Sequence[InputFile]) -> Facts:
     return read_table(here, SCHEMA, rows, [(file,) for file in files])
 
 
-def member_rows(layout: Layout, member: Member) -> Iterator[Outcome]:
+def member_rows(
+    layout: Layout, member: Member, more: Callable[[Record], Row] = lambda _: {}
+) -> Iterator[Outcome]:
+    """`more` gives further columns from a table's record."""
     if is_plain_text(layout, member):
         with reading.as_text(member.stream, member.place) as text:
             for number, line in enumerate(records.bounded_lines(text, member.place), 1):
@@ -84,7 +87,7 @@ def member_rows(layout: Layout, member: Member) -> Iterator[Outcome]:
             row["document"] = str(one.document)
             yield row | {"words": one.tokens, "tags": one.tags if layout.labelled else None}
     else:
-        yield from _from_table(layout, member)
+        yield from _from_table(layout, member, more)
 
 
 def is_plain_text(layout: Layout, member: Member) -> bool:
@@ -110,7 +113,7 @@ def _has_header(layout: Layout, member: Member) -> bool:
     return named > 1 or (named == 1 and "\t" in line and layout.kind != "tag")
 
 
-def _from_table(layout: Layout, member: Member) -> Iterator[Outcome]:
+def _from_table(layout: Layout, member: Member, more: Callable[[Record], Row]) -> Iterator[Outcome]:
     found: Iterable[Record] = records.sound_records(member, layout.header, layout.numbered)
     keys: list[str] = []
     numbers = records.Numbers()
@@ -124,7 +127,8 @@ def _from_table(layout: Layout, member: Member) -> Iterator[Outcome]:
                 for old, new in zip(keys, layout.keys(record), strict=True):
                     if new and not old:
                         raise record.error(f"there is {new!r}, which the first row lacks.")
-            yield _row(layout, member.name, record, keys, numbers)
+            row = _row(layout, member.name, record, keys, numbers)
+            yield row if isinstance(row, Rejected) else row | more(record)
     except records.NoHeaderError as error:
         raise UserError(f"{error}\n{layout.remedy('text')}") from None
 

@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import resources
+from typing import TypeVar
 
 from lexmill.formats.records import column_key
 from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.progress import log
+from lexmill.runtime.settings import override
 from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.runtime.tables import Row
+
+D = TypeVar("D")
 
 
 def set_names(patterns: Sequence[str], side: str = "test") -> list[str]:
@@ -43,6 +47,18 @@ def sample_folder(package: str) -> str:
     """Of a recipe's bundled files."""
     log.info("No data is given, so this runs on a bundled, model-written sample.")
     return str(resources.files(package) / "sample")
+
+
+def or_sample(data: D, package: str, **files: str) -> D:
+    """A recipe's data settings, with these files of its sample if the first one is not given."""
+    needed = next(iter(files))
+    if getattr(data, needed):
+        return data
+    for name in sorted({*files, "dev", "test"}):
+        if getattr(data, name, ()):
+            raise UserError(f"There is no data.{needed} to go with data.{name}.")
+    folder = sample_folder(package)
+    return override(data, {key: [f"{folder}/{name}"] for key, name in files.items()})
 
 
 @step(version=1)

@@ -11,8 +11,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lexmill.runtime import storage
+from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.tables import Row
 
 Writer = Callable[[IO[bytes], pa.Schema, Iterable[pa.Table]], None]
 
@@ -24,6 +25,11 @@ def writer_for(uri: str, own: Mapping[str, Writer]) -> Writer:
     if (suffix := uri.rpartition(".")[2].lower()) not in writers:
         raise UserError(f"--out {storage.redact(uri)} must end in .{', .'.join(writers)}.")
     return writers[suffix]
+
+
+def write_rows(uri: str, schema: pa.Schema, rows: Iterable[Row]) -> None:
+    with storage.write_atomically(uri) as stream:
+        writer_for(uri, {})(stream, schema, tables.gathered(rows, schema))
 
 
 def _json_lines(stream: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) -> None:

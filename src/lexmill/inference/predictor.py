@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Precision
 from lexmill.runtime.tables import Row
 from lexmill.tasks import hardware
 from lexmill.tasks.base import Array, Network, PredictingTask, Task
 from lexmill.tasks.batching import in_passes
+from lexmill.tasks.composite import Headed
 
 PASS_TOKENS = {"cpu": 1024, "cuda": 16384}
 
@@ -19,11 +21,13 @@ class Loaded:
     """A task's network, loaded on first use: until then the object is cheap to send to a worker."""
 
     def __init__(self, task: Task, precision: Precision) -> None:
-        self._build, self._precision = task.build, precision
+        self._task, self._precision = task, precision
 
     @cached_property
     def network(self) -> Network:
-        network = self._build(hardware.dtype(self._precision))
+        network, model = self._task.build(hardware.dtype(self._precision)), self._task.model
+        if isinstance(network, Headed) and not network.is_in(model):
+            raise UserError(f"{model.location} lacks {network.head_file}. Copy the whole folder.")
         hardware.keep_freed_memory(network)
         return network.to(hardware.device()).eval()
 

@@ -11,7 +11,7 @@ def names() -> list[str]:
     return [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__)]
 
 
-def find(name: str) -> Recipe:
+def named(name: str) -> Recipe:
     spelled = name.lower().replace("_", "-")
     if spelled not in names():
         raise UserError(f"There is no recipe {name!r}. {suggest(spelled, names())}")

@@ -64,6 +64,38 @@ class Parallel:
 
 
 @dataclass(frozen=True)
+class Grids:
+    """Matrices side by side, with one scale of colours."""
+
+    title: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    panels: Mapping[str, Sequence[Sequence[float]]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Dots:
+    """For each series, its values by their names: a number, or one with its interval's ends."""
+
+    title: str
+    x_label: str
+    series: Mapping[str, Mapping[str, float | Sequence[float]]]
+    note: str = ""
+    line: float | None = None
+    """A value to compare with."""
+
+
+@dataclass(frozen=True)
+class Clouds:
+    """For each cloud, its phrases and their weights."""
+
+    title: str
+    clouds: Mapping[str, Mapping[str, float]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     columns: Sequence[str]
@@ -78,4 +110,4 @@ class Table:
         return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-Block = Figures | Funnel | Curves | Bars | Parallel | Table
+Block = Figures | Funnel | Curves | Bars | Parallel | Grids | Dots | Clouds | Table

@@ -12,8 +12,6 @@ from lexmill.runtime.tables import Row
 from lexmill.tagging.rows import SCHEMA
 
 K = TypeVar("K")
-Names = Mapping[tuple[str, ...], str]
-"""Each name's words, and its type."""
 
 
 @step(version=1)
@@ -35,22 +33,27 @@ def commonest(counted: Iterable[tuple[K, str, int]]) -> dict[K, str]:
     return {key: own.most_common(1)[0][0] for key, own in seen.items()}
 
 
-def tag_names(here: Step, names: Names, rows: Step) -> Facts:
-    longest = Counter[str]()
-    for name in names:
-        longest[name[0]] = max(longest[name[0]], len(name))
-    return shards.map_table(here, SCHEMA, rows, partial(_tagged, names, longest))
+class Names:
+    """Finds the longest name at each place."""
+
+    def __init__(self, types: Mapping[tuple[str, ...], str]) -> None:
+        """`types` are by each name's words."""
+        self._types, self._longest = types, Counter[str]()
+        for name in types:
+            self._longest[name[0]] = max(self._longest[name[0]], len(name))
+
+    def __call__(self, words: Sequence[str]) -> Iterator[Span]:
+        at = 0
+        while at < len(words):
+            ends = range(min(at + self._longest[words[at]], len(words)), at, -1)
+            if end := next((end for end in ends if tuple(words[at:end]) in self._types), 0):
+                yield at, end, self._types[tuple(words[at:end])]
+            at = end or at + 1
 
 
-def _tagged(names: Names, longest: Counter[str], rows: Iterator[Row]) -> Iterator[Row]:
-    for row in rows:
-        yield row | {"tags": bio_tags(_matches(names, longest, row["words"]), len(row["words"]))}
+def tag_names(here: Step, types: Mapping[tuple[str, ...], str], rows: Step) -> Facts:
+    return shards.map_table(here, SCHEMA, rows, partial(_tagged, Names(types)))
 
 
-def _matches(names: Names, longest: Counter[str], words: Sequence[str]) -> Iterator[Span]:
-    at = 0
-    while at < len(words):
-        ends = range(min(at + longest[words[at]], len(words)), at, -1)
-        if end := next((end for end in ends if tuple(words[at:end]) in names), 0):
-            yield at, end, names[tuple(words[at:end])]
-        at = end or at + 1
+def _tagged(names: Names, rows: Iterator[Row]) -> Iterator[Row]:
+    return (row | {"tags": bio_tags(names(row["words"]), len(row["words"]))} for row in rows)

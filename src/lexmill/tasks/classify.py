@@ -68,7 +68,10 @@ class Classify(TrainableTask, PredictingTask):
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         targets = torch.tensor([example["label"] for example in examples], dtype=torch.float32)
         counts = dict.fromkeys(["loss", MISTAKES], len(examples))
-        return Batch(model_inputs(network, examples), targets, counts)
+        return Batch(self.inputs(network, examples), targets, counts)
+
+    def inputs(self, network: Network, examples: Sequence[Row]) -> dict[str, Any]:
+        return model_inputs(network, examples)
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
         logits: torch.Tensor = network(**batch.inputs, use_cache=False).logits

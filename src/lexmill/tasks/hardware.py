@@ -3,10 +3,12 @@
 import ctypes
 import os
 import platform
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lexmill.runtime.settings import Precision
@@ -36,6 +38,22 @@ def emulating(*dtypes: torch.dtype) -> AbstractContextManager[object]:
     if not lacking or device().type != "cpu":
         return nullcontext()
     return _ProductsInFp32()  # type: ignore[no-untyped-call]
+
+
+@contextmanager
+def learning_in(dtype: torch.dtype) -> Iterator[None]:
+    """On a CPU, the backward pass of fused attention in bf16 takes 2 to 7 times the plain one's."""
+    if dtype != torch.bfloat16 or device().type != "cpu" or not _has_bf16():
+        yield
+        return
+    switch = torch.backends.cuda  # it counts for a CPU too
+    before = switch.fp16_bf16_reduction_math_sdp_allowed()
+    switch.allow_fp16_bf16_reduction_math_sdp(True)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        switch.allow_fp16_bf16_reduction_math_sdp(before)
 
 
 class _ProductsInFp32(TorchDispatchMode):

@@ -8,10 +8,10 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from lexmill.runtime import storage
 from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.tasks.base import load_tokenizer
+from lexmill.tasks.fresh import save_model
 
 PAD, END, UNKNOWN = SPECIAL = ("<pad>", "</s>", "<unk>")
 
@@ -57,23 +57,24 @@ def word_tokenizer(words: Iterable[str], split: Any = None, lower: bool = False)
 
 def save_new_table(here: Step, tokenizer: Any, size: int, seed: int) -> None:
     shape, generator = (len(tokenizer), size), torch.Generator().manual_seed(seed)
-    _save(here, tokenizer, 0.1 * torch.randn(shape, generator=generator))
+    save_table(here, tokenizer, 0.1 * torch.randn(shape, generator=generator))
 
 
 @step(version=1, uses_model=True)
 def subword_table(here: Step, model: Model) -> Facts:
     """A pretrained model's vectors of subwords, without its layers."""
-    transformers.logging.disable_progress_bar()
-    with model.local() as name:
-        vectors = transformers.AutoModel.from_pretrained(name).get_input_embeddings().weight
-    _save(here, load_tokenizer(model), vectors.detach().float())
+    save_table(here, load_tokenizer(model), subword_vectors(model))
     return {}
 
 
-def _save(here: Step, tokenizer: Any, vectors: Tensor) -> None:
+def subword_vectors(model: Model) -> Tensor:
     transformers.logging.disable_progress_bar()
+    with model.local() as name:
+        vectors: Tensor = transformers.AutoModel.from_pretrained(name).get_input_embeddings().weight
+    return vectors.detach().float()
+
+
+def save_table(here: Step, tokenizer: Any, vectors: Tensor) -> None:
     table = TableModel(TableConfig(vocab_size=len(vectors), hidden_size=vectors.shape[1]))
     table.word_embeddings.weight.data = vectors
-    with storage.writing_folder(here.path("model")) as local:
-        table.save_pretrained(local)
-        tokenizer.save_pretrained(local)
+    save_model(here, table, tokenizer)

@@ -119,7 +119,7 @@ class Tag(TrainableTask, PredictingTask):
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
         """Where windows overlap, a word's logits come from the one with most context around it."""
-        logits = np.zeros((len(row["words"]), len(self.labels)), np.float32)
+        logits = np.zeros((len(row["words"]), *outputs[0].shape[1:]), outputs[0].dtype)
         context = np.full(len(logits), -1)
         for example, output in zip(examples, outputs, strict=True):
             starts = np.array(example["starts"], int)

@@ -14,11 +14,12 @@ from lexmill.runtime.steps import Facts, write_versioned
 from lexmill.tasks import hardware
 from lexmill.tasks.base import MISTAKES, Network, TrainableTask
 from lexmill.tasks.batching import size_of
+from lexmill.tasks.fresh import seed_torch
 from lexmill.training import checkpoints, networks, tensorboard
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine, make_engine
 from lexmill.training.history import Diverged, History, Paused, Progress, score
-from lexmill.training.passes import AfterStep, Stepper, seed_torch
+from lexmill.training.passes import AfterStep, Stepper
 from lexmill.training.settings import Training
 from lexmill.training.stopping import Stopped
 

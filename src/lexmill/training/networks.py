@@ -1,5 +1,6 @@
 """A task's network as the settings want it trained: adapters, frozen parts, recomputation."""
 
+import itertools
 import re
 import warnings
 from functools import partial
@@ -76,11 +77,21 @@ def parameter_groups(network: Network, settings: Training) -> list[dict[str, Any
         for name in names_with(part, network, "rates")
     }
     groups: dict[tuple[float, float], list[torch.Tensor]] = {}
+    depths = _depths(network)
     for name, parameter in parameters.items():
         if parameter.requires_grad:
             decay = settings.weight_decay * (parameter.ndim > 1)
-            groups.setdefault((factors.get(name, 1.0), decay), []).append(parameter)
+            factor = factors.get(name, 1.0) * settings.layer_decay ** depths.get(parameter, 0)
+            groups.setdefault((factor, decay), []).append(parameter)
     return [{"params": own, "factor": f, "weight_decay": d} for (f, d), own in groups.items()]
+
+
+def _depths(network: Network) -> dict[torch.Tensor, int]:
+    """How far each layer's weights lie below the head. What precedes the layers lies lowest."""
+    layers = [layer for stack in layer_stacks(network.base_model) for layer in stack]
+    depths = {p: len(layers) - n for n, layer in enumerate(layers) for p in layer.parameters()}
+    below = itertools.takewhile(lambda p: p not in depths, network.base_model.parameters())
+    return dict.fromkeys(below, len(layers) + 1) | depths
 
 
 def _add_adapters(network: Network, rank: int) -> None:

@@ -8,9 +8,9 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 
 from lexmill.runtime import tables
@@ -18,6 +18,7 @@ from lexmill.runtime.tables import Row
 from lexmill.tasks import hardware
 from lexmill.tasks.base import MISTAKES, Batch, Losses, TrainableTask
 from lexmill.tasks.batching import in_passes, size_of
+from lexmill.tasks.fresh import seed_torch
 from lexmill.training.batches import Batches
 from lexmill.training.engines import Engine
 
@@ -94,8 +95,9 @@ class Stepper:
         scales = [(term != MISTAKES) / max(n, 1) for term, n in zip(terms, counts, strict=True)]
         weights, zero = torch.tensor(scales, device=device), torch.zeros((), device=device)
         sums = torch.zeros_like(weights)
-        formats = map(hardware.dtype, (engine.settings.precision, engine.settings.weights))
-        with torch.set_grad_enabled(bool(backward)), hardware.emulating(*formats):
+        formats = [*map(hardware.dtype, (engine.settings.precision, engine.settings.weights))]
+        attention = hardware.learning_in(formats[0]) if backward else nullcontext()
+        with torch.set_grad_enabled(bool(backward)), hardware.emulating(*formats), attention:
             for batch, own in passes:
                 losses = forward(batch)
                 values = torch.stack([losses.get(term, zero) for term in terms]) * own
@@ -154,10 +156,6 @@ class AfterStep:
 
     def gradient(self, examples: list[Row]) -> torch.Tensor:
         return self.stepper.gradient(examples)
-
-
-def seed_torch(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
 def _route(example: Row) -> str:

@@ -30,6 +30,8 @@ class Training:
     """The rank of the adapters that are trained in place of the layers; 0 for none."""
     rates: dict[str, Amount] = added({})
     """Factors of the learning rate, for the parameters whose names hold a key."""
+    layer_decay: Share = added(1.0)
+    """Each layer's learning rate is this share of the one above it; the head has the whole."""
     freeze: tuple[str, ...] = added(())
     """Parameters whose names hold one of these are not trained."""
     freeze_epochs: Count = added(0)

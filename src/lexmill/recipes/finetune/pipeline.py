@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns, Kind
-from lexmill.formats.sets import sample_folder
+from lexmill.formats.sets import or_sample
+from lexmill.formats.splitting import plan_sides
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
-from lexmill.recipes.finetune import data, scores
+from lexmill.recipes.finetune import scores
 from lexmill.recipes.finetune.results import collect_results
 from lexmill.recipes.finetune.settings import Settings
 from lexmill.running import Results
 from lexmill.runtime import tables
-from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.steps import Facts, Plan, Step
@@ -37,36 +37,20 @@ _SAMPLES = {
 
 
 def plan_finetune(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    kind, given = settings.task, settings.data
+    kind = settings.task
+    given = or_sample(settings.data, __package__, train=_SAMPLES.get(kind, f"{kind}.csv"))
     settings.train.check()
     base = find_model(settings.model)
     columns = Columns(given.text_column, given.pair_column, given.label_column)
-    inputs = {"train": given.train or _sample(settings), "dev": given.dev, "test": given.test}
+    inputs = {"train": given.train, "dev": given.dev, "test": given.test}
     read = {
         side: plan.add(f"read-{side}", examples.read_labelled, kind, find_inputs(own), columns)
         for side, own in inputs.items()
         if own
     }
-    for side in sorted(read.keys() - {"train"}):
-        plan.add(f"compare-{side}", data.compare, kind, read["train"], read[side], side)
-    about = plan.add(
-        "describe", data.describe, kind, read["train"], [read["dev"]] if given.dev else []
-    )
-    sides = {}
-    for side in ("train", "dev", "test")[: 2 + bool(given.test)]:
-        whole = side == "test" or bool(given.dev)
-        part = (0.0, 0, "all") if whole else (given.held_out, settings.seed, side)
-        source = read.get(side, read["train"])
-        sides[side] = plan.add(f"{side}-rows", data.split, kind, source, about, *part)
+    about, sides = plan_sides(plan, kind, read, given.held_out, settings.seed)
     plan.then(lambda: _plan_model(plan, settings, base, columns, about.facts(), sides))
     return lambda: collect_results(kind, {step.name: step for step in plan})
-
-
-def _sample(settings: Settings) -> list[str]:
-    if settings.data.dev or settings.data.test:
-        raise UserError("There is no data.train to go with data.dev or data.test.")
-    name = _SAMPLES.get(settings.task, f"{settings.task}.csv")
-    return [f"{sample_folder(__package__)}/{name}"]
 
 
 def _plan_model(

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from lexmill.formats.sets import plan_held_out, sample_folder
+from lexmill.formats.sets import or_sample, plan_held_out
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.recipes.multimodal_qe import birnn, documents, features, scoring, units
 from lexmill.recipes.multimodal_qe.results import Scored, collect_results
 from lexmill.recipes.multimodal_qe.scorer import Scorer, Trained
-from lexmill.recipes.multimodal_qe.settings import Data, Level, Settings
+from lexmill.recipes.multimodal_qe.settings import Level, Settings
 from lexmill.running import Results
 from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
@@ -20,7 +20,12 @@ from lexmill.training.steps import plan_training
 
 
 def plan_multimodal_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    data, sees = _data(settings.data), _sees(settings)
+    data, sees = (
+        or_sample(
+            settings.data, __package__, train="train.csv", test="test.csv", images="images.csv"
+        ),
+        _sees(settings),
+    )
     if sees and not data.images:
         raise UserError("birnn.fusion and components need data.images: pictures, or their vectors.")
     images, is_seen = (
@@ -105,13 +110,3 @@ def _sees(settings: Settings) -> bool:
     if settings.components if is_neural else shape.fusion != "none":
         raise UserError("components is for network=features, and birnn.fusion for the others.")
     return shape.fusion != "none" or settings.components > 0
-
-
-def _data(data: Data) -> Data:
-    if data.train:
-        return data
-    if data != Data(held_out=data.held_out):
-        raise UserError("There is no data.train to go with the other files.")
-    folder = sample_folder(__package__)
-    files = {name: (f"{folder}/{name}.csv",) for name in ("train", "test", "images")}
-    return Data(files["train"], (), files["test"], data.held_out, files["images"])

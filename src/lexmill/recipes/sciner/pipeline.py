@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from lexmill.formats.sets import require_apart, sample_folder, set_names
+from lexmill.formats.sets import or_sample, require_apart, set_names
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
@@ -24,7 +24,11 @@ from lexmill.training.steps import plan_training
 
 
 def plan_sciner(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    data, seed, most = _data(settings.data), settings.seed, settings.passage_words
+    data, seed, most = (
+        or_sample(settings.data, __package__, train="train.conll", test="test.conll"),
+        settings.seed,
+        settings.passage_words,
+    )
     given = {"train": data.train, "dev": data.dev}
     given |= {name: (own,) for name, own in zip(set_names(data.test), data.test, strict=True)}
     require_apart(given)
@@ -95,12 +99,3 @@ def _compared(gold: Step, found: Mapping[str, Step], scored: Mapping[str, Step])
 
 def _read(plan: Plan, name: str, files: tuple[str, ...], settings: Settings) -> Step:
     return plan.add(f"read-{name}", rows.read_tagged, find_inputs(files), settings.types)
-
-
-def _data(data: Data) -> Data:
-    if data.train:
-        return data
-    if data.dev or data.test:
-        raise UserError("There is no data.train to go with data.dev or data.test.")
-    folder = sample_folder(__package__)
-    return Data((f"{folder}/train.conll",), (), (f"{folder}/test.conll",), data.held_out)

@@ -2,9 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
 
+from lexmill.curate import parsing
 from lexmill.formats.vectors import Vector, read_vectors
 from lexmill.metrics.spans import as_bio
 from lexmill.recipes.sofc.sentences import EXPERIMENT, SCHEMA, thresholded
@@ -19,12 +18,6 @@ Analysis = list[tuple[str, str]]
 """Each word's part of speech and lemma, or nothing."""
 
 _analysed: dict[tuple[str, ...], Analysis] = {}
-
-
-@step(version=1)
-def check_spacy(here: Step, spacy: str) -> Facts:
-    _pipeline(spacy)
-    return {}
 
 
 @step(version=1)
@@ -117,21 +110,8 @@ def _analyses(spacy: str, rows: Sequence[Row]) -> list[Analysis]:
         return [[] for _ in rows]
     from spacy.tokens import Doc
 
-    nlp, keys = _pipeline(spacy), [(spacy, *row["words"]) for row in rows]
+    nlp, keys = parsing.pipeline(spacy, "parser", "ner"), [(spacy, *row["words"]) for row in rows]
     new = [key for key in dict.fromkeys(keys) if key not in _analysed]
     for key, doc in zip(new, nlp.pipe(Doc(nlp.vocab, [*key[1:]]) for key in new), strict=True):
         _analysed[key] = [(token.tag_, token.lemma_) for token in doc]
     return [_analysed[key] for key in keys]
-
-
-@lru_cache(maxsize=1)
-def _pipeline(name: str) -> Any:
-    import spacy
-
-    try:
-        return spacy.load(name, exclude=["parser", "ner"])
-    except OSError:
-        raise UserError(
-            f"spaCy has no pipeline {name!r}. Run `python -m spacy download {name}`, or do without "
-            "parts of speech: baselines.spacy=''."
-        ) from None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from lexmill.curate import parsing
 from lexmill.formats.sets import sample_folder
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
@@ -35,7 +36,7 @@ def plan_sofc(settings: Settings, plan: Plan) -> Callable[[], Results]:
         raise UserError("layers=no needs a BiLSTM to detect with. Set detector_lstm=500.")
     model, vectors = find_model(settings.model), find_inputs(settings.vectors)
     if settings.baselines.run and settings.baselines.spacy:
-        plan.add("check-spacy", baselines.check_spacy, settings.baselines.spacy)
+        parsing.require_pipeline(settings.baselines.spacy, "do without it: baselines.spacy=''")
     files = find_inputs(settings.data.corpus or [sample_folder(__package__)])
     corpus = plan.add("corpus", read_corpus, files, True)
     if not settings.layers:

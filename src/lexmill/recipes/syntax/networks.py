@@ -7,13 +7,13 @@ import transformers
 from tokenizers import pre_tokenizers
 
 from lexmill.recipes.syntax.settings import Architecture, Baseline
-from lexmill.runtime import storage, tables
+from lexmill.runtime import tables
 from lexmill.runtime.models import Model
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.tasks import lstm
 from lexmill.tasks.base import load_tokenizer
+from lexmill.tasks.fresh import save_model, seed_torch
 from lexmill.tasks.table import word_tokenizer
-from lexmill.training.passes import seed_torch
 
 _IDS = {"pad_token_id": 0, "decoder_start_token_id": 0, "eos_token_id": 1}
 
@@ -58,9 +58,5 @@ def _word_tokenizer(rows: Step) -> Any:
 
 def _save(here: Step, config: Any, tokenizer: Any, seed: int) -> Facts:
     seed_torch(seed)
-    transformers.logging.disable_progress_bar()
-    network = transformers.AutoModelForSeq2SeqLM.from_config(config)
-    with storage.writing_folder(here.path("model")) as local:
-        network.save_pretrained(local)
-        tokenizer.save_pretrained(local)
+    save_model(here, transformers.AutoModelForSeq2SeqLM.from_config(config), tokenizer)
     return {}

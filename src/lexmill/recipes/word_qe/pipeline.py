@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from lexmill.formats import wmt
 from lexmill.formats.records import column_key
-from lexmill.formats.sets import plan_held_out, require_apart, sample_folder
+from lexmill.formats.sets import or_sample, plan_held_out, require_apart
 from lexmill.inference.cards import Card
 from lexmill.recipes.word_qe import estimator, scoring
 from lexmill.recipes.word_qe.results import ALL, Trained, collect_results
-from lexmill.recipes.word_qe.settings import Data, Settings
+from lexmill.recipes.word_qe.settings import Settings
 from lexmill.recipes.word_qe.task import GapTag
 from lexmill.running import Results
 from lexmill.runtime import shards, tables
@@ -26,7 +26,10 @@ _PAIR = re.compile(r"(?<![a-z])([a-z]{2})[-_]([a-z]{2})(?![a-z])(?:[-_./]([ns]mt
 
 
 def plan_word_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    data, transfer = _data(settings.data), settings.transfer
+    data, transfer = (
+        or_sample(settings.data, __package__, train="*/train.*", test="*/test.*"),
+        settings.transfer,
+    )
     require_apart({side: getattr(data, side) for side in ("train", "dev", "test")})
     train, dev, test = (_read(plan, side, getattr(data, side)) for side in ("train", "dev", "test"))
     _require_pairs("data.dev", [*dev], train)
@@ -160,12 +163,3 @@ def _require_pairs(key: str, pairs: Sequence[str], train: Mapping[str, Step]) ->
     for pair in pairs:
         if pair not in train:
             raise UserError(f"{key} has {pair}, which data.train lacks. {suggest(pair, train)}")
-
-
-def _data(data: Data) -> Data:
-    if data.train:
-        return data
-    if data.dev or data.test:
-        raise UserError("There is no data.train to go with data.dev or data.test.")
-    folder = sample_folder(__package__)
-    return replace(data, train=(f"{folder}/*/train.*",), test=(f"{folder}/*/test.*",))

@@ -1,21 +1,39 @@
 """From the rows that were read to those that are trained on: their labels, and a held-out share."""
 
-import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from lexmill.formats.columns import Kind
-from lexmill.formats.examples import SCHEMA
+from lexmill.formats.labels import label_key, usual_spellings
 from lexmill.runtime import shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
-from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.runtime.tables import Row
 
 MAX_LABELS = 10_000
 MAX_HELD_OUT = 2000
+
+
+def plan_sides(
+    plan: Plan, kind: Kind, read: Mapping[str, Step], held_out: float, seed: int
+) -> tuple[Step, dict[str, Step]]:
+    """The rows' description, and each set's rows. Without a `dev` set, it is a share of `train`."""
+    for side in sorted(read.keys() - {"train"}):
+        plan.add(f"compare-{side}", compare, kind, read["train"], read[side], side.split("-")[0])
+    about = plan.add(
+        "describe", describe, kind, read["train"], [read["dev"]] if "dev" in read else []
+    )
+    sides = {}
+    for side in dict.fromkeys(["train", "dev", *read]):
+        is_whole = "dev" in read or side not in ("train", "dev")
+        part = (0.0, 0, "all") if is_whole else (held_out, seed, side)
+        sides[side] = plan.add(
+            f"{side}-rows", split, kind, read.get(side, read["train"]), about, *part
+        )
+    return about, sides
 
 
 @step(version=1)
@@ -40,8 +58,8 @@ def compare(here: Step, kind: Kind, train: Step, other: Step, side: str) -> Fact
     for column in ("pair", "label"):
         _always(column, train, other)
     if kind in ("classify", "tag"):
-        known, theirs = set(map(_label_key, _count_labels(kind, train))), _count_labels(kind, other)
-        unseen = [label for label in theirs if _label_key(label) not in known]
+        known, theirs = set(map(label_key, _count_labels(kind, train))), _count_labels(kind, other)
+        unseen = [label for label in theirs if label_key(label) not in known]
         note = f"data.{side} has labels that data.train lacks: {', '.join(unseen)[:200]}."
         if len(unseen) == len(theirs):
             raise UserError(f"{note} Spell them alike.")
@@ -56,9 +74,9 @@ def split(
 ) -> Facts:
     """The rows of one side, `train` or `dev`, or `all` of them. Equal texts go to one side."""
     share = min(held_out, MAX_HELD_OUT / tables.count_rows(rows))
-    spellings = {_label_key(label): label for label in about.facts().get("labels", ())}
+    spellings = {label_key(label): label for label in about.facts().get("labels", ())}
     select = partial(_select, spellings if kind == "classify" else {}, share, seed, side)
-    return shards.map_table(here, SCHEMA, rows, select)
+    return shards.map_table(here, tables.schema_of(rows), rows, select)
 
 
 def _select(
@@ -68,13 +86,8 @@ def _select(
         text = " ".join((row["prompt"] or row["text"]).casefold().split())
         is_held_out = shards.stable_hash(f"{seed} {text}") < share * 2**63
         if side == "all" or is_held_out == (side == "dev"):
-            label = spellings.get(_label_key(row["label"])) if spellings else None
+            label = spellings.get(label_key(row["label"])) if spellings else None
             yield row | {"label": label or row["label"]}
-
-
-def _label_key(label: str) -> str:
-    """`Yes` and `yes` are one label, and so are `1` and `1.0`. `a` and `A` are two."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold() if len(label) > 1 else label)
 
 
 def _always(column: str, *sources: Step) -> bool:
@@ -99,16 +112,12 @@ def _count_labels(kind: Kind, *sources: Step) -> Counter[str]:
 def _labels(kind: Kind, counts: Counter[str]) -> Facts:
     shown = ", ".join(f"{label[:30]} ({count:,})" for label, count in counts.most_common(20))
     log.info("  labels: %s%s", shown, f", and {len(counts) - 20:,} more" * (len(counts) > 20))
-    usual: dict[str, str] = {}
-    for label, _ in counts.most_common():
-        first = usual.setdefault(_label_key(label) if kind == "classify" else label, label)
-        if first != label:
-            log.info("  the label %r is taken for %r", label, first)
+    usual = [*usual_spellings(counts).values()] if kind == "classify" else [*counts]
     if len(usual) < 2:
         raise UserError(
             f"Every row has the label {next(iter(counts))!r}: there is nothing to learn."
         )
-    return {"labels": sorted(usual.values(), key=lambda label: (label != "O", _label_key(label)))}
+    return {"labels": sorted(usual, key=lambda label: (label != "O", label_key(label)))}
 
 
 def _moments(train: Step) -> Facts:
