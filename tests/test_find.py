@@ -110,7 +110,7 @@ def test_a_feature_stays_off_and_only_the_last_layer_is_tuned(bert, kind, tmp_pa
     keys = {"preset": "tiny", "model": bert, "network.kind": kind, "disable.features": "2,30"}
     metrics = lexmill.run("find", keys | {"train.learning_rate": 0.01}, out=tmp_path).metrics
     assert metrics["features_off"] == 2
-    assert metrics["test_accuracy"] > 0.8
+    assert metrics["dev_accuracy"] > 0.8
     (first,) = tmp_path.glob("steps/train-*/model/head.safetensors")
     before, after = load_file(first), load_file(tmp_path / "model/head.safetensors")
     changed = {name for name in before if not torch.equal(before[name], after[name])}

@@ -50,8 +50,11 @@ def test_a_plan_has_the_runs_steps_and_counts_and_then_finds_them_cached(bert, t
 @pytest.mark.parametrize("name", sorted(set(recipes.names()) - {"finetune"}))
 def test_every_recipe_is_planned_to_its_end(name, toy, steady_bert, t5, tmp_path):
     models = {"global-ed": ["model", "encoder"], "unseen-kb": ["model", "retrieve.model"]}
-    models |= {"kalm": [], "electric": []}
-    keys = dict.fromkeys(models.get(name, ["model"]), t5 if name == "syntax" else steady_bert)
+    models |= dict.fromkeys(["kalm", "electric", "xlpe", "lexical-unmt", "adaptive-questions"], ())
+    keys = dict.fromkeys(
+        models.get(name, ["model"]), t5 if name in ("syntax", "cast", "mcq") else steady_bert
+    )
+    keys |= {"ranker": steady_bert} if name == "mcq" else {}
     keys |= {"flow.model": toy["model"]} if name == "narrative" else {}
     keys = toy if name == "argctrl" else keys | {"preset": "tiny"}
     keys = keys | {"cluster.profile": ROOT / "cluster/aws.yaml", "plan.sample": 5}

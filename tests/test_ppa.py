@@ -11,6 +11,7 @@ from support import DATA, ROOT, needs_data, table_of, write
 from trainings import PAIRS, assert_same_bits, interrupt, make_job
 
 import lexmill
+from lexmill.corpora.parallel import read_pairs
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns
 from lexmill.metrics.spans import answer_scores
@@ -133,10 +134,10 @@ def test_pairs_are_chosen_by_length_and_capped_for_each_language(tmp_path, bert)
 @needs_data
 def test_no_pair_of_the_chinese_retrieval_set_is_trained_on(tmp_path):
     plan, opus = Plan(str(tmp_path)), DATA / "corpora/opus"
-    test = plan.add("test", pairs.read_pairs, find_files([f"{opus}/tatoeba-retrieval/*cmn-eng*"]))
+    test = plan.add("test", read_pairs, find_files([f"{opus}/tatoeba-retrieval/*cmn-eng*"]))
     files = find_files([f"{opus}/moses/Tatoeba*"])
     whole, kept = (
-        plan.add("all", pairs.read_pairs, files),
+        plan.add("all", read_pairs, files),
         plan.add("kept", pairs.curate_pairs, files, [test]),
     )
     plan.run()

@@ -128,6 +128,11 @@ def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
+        ("adaptive-questions", {"generate.run": "no", "dkt_units": 0}),
+        ("cast", {"score": ""}),
+        ("lexical-unmt", {"embeddings": "random"}),
+        ("mcq", {"model": ""}),
+        ("xlpe", {}),
         ("argctrl", {}),
         ("artifacts", {"aflite.run": "no"}),
         ("electric", {}),
@@ -148,10 +153,12 @@ def test_each_recipes_usual_space_holds_its_own_settings(name, preset):
         ("unseen-kb", {}),
     ],
 )
-def test_every_recipe_can_be_tuned(name, keys, toy, steady_bert, tmp_path):
+def test_every_recipe_can_be_tuned(name, keys, toy, steady_bert, t5, tmp_path):
     models = {"global-ed": ["model", "encoder"], "unseen-kb": ["model", "retrieve.model"]}
-    models |= {"kalm": [], "electric": []}
-    own = dict.fromkeys(models.get(name, ["model"]), steady_bert) | {"preset": "tiny"}
+    models |= dict.fromkeys(["kalm", "electric", "xlpe", "lexical-unmt", "adaptive-questions"], ())
+    models["mcq"] = ["ranker"]
+    own = dict.fromkeys(models.get(name, ["model"]), t5 if name == "cast" else steady_bert)
+    own["preset"] = "tiny"
     own = {k: v for k, v in toy.items() if k != RATE} if name == "argctrl" else own
     tuned = lexmill.tune(name, own | keys | {"ray": "never", "sweep.trials": 2}, out=tmp_path)
     assert [trial.state in ("complete", "pruned") for trial in tuned.trials] == [True, True]

@@ -29,6 +29,7 @@ SCHEMA = pa.schema(
     ]
 )
 REDIRECTS = pa.schema([("title", pa.string()), ("target", pa.string())])
+CATEGORY = "14"
 
 _ROOT = re.compile(rb"<mediawiki[\s>]")
 _PAGE_TAG = re.compile(rb"<(/?)page>")
@@ -112,12 +113,13 @@ def _site(head: bytes, member: Member) -> Site:
     return Site(info.findtext("dbname") or host or member.name, address[0] if address else "", wiki)
 
 
-def parse(block: Block) -> Iterator[Output]:
+def parse(block: Block, *, categories: bool = False) -> Iterator[Output]:
+    """With `categories`, each category's page is a row too, without a text."""
     parser = _parser()
     redirects = []
     for xml in _pages(block.xml):
         try:
-            outcome = _page(etree.fromstring(xml, parser), block.site)
+            outcome = _page(etree.fromstring(xml, parser), block.site, categories)
         except etree.XMLSyntaxError:
             outcome = Rejected("malformed page", xml[:300].decode(errors="replace"))
         if isinstance(outcome, _Redirect):
@@ -141,7 +143,7 @@ def _pages(xml: bytes) -> Iterator[bytes]:
         yield xml[start:]
 
 
-def _page(page: Any, site: Site) -> Outcome | _Redirect:
+def _page(page: Any, site: Site, takes_categories: bool) -> Outcome | _Redirect:
     parts = {child.tag: child for child in page}  # of several revisions, the last stays
     title, number = page.findtext("title"), page.findtext("id")
     if not title or not number or page.tag != "page":
@@ -156,6 +158,9 @@ def _page(page: Any, site: Site) -> Outcome | _Redirect:
         is_article = (parts["ns"].text or "").strip() == "0"
     else:
         is_article = ":" not in title or title.split(":")[0].lower() not in site.wiki.namespaces
+    if takes_categories and (page.findtext("ns") or "").strip() == CATEGORY:
+        categories = clean(markup, site.wiki, title).categories
+        return {"title": title.partition(":")[2], "text": None, "categories": categories}
     if not is_article:
         return Rejected("not an article", title)
     text, links, categories = clean(markup, site.wiki, title)

@@ -24,7 +24,7 @@ from lexmill.runtime.reading import InputFile
 MAX_RECORD_CHARS = 64 << 20
 _SAMPLE_LINES = 5000
 _TITLE_LINES = 20
-_SEPARATORS = "\t,;|"
+SEPARATORS = "\t,;|"
 _decode_object = msgspec.json.Decoder(dict).decode
 
 
@@ -243,8 +243,8 @@ def _delimited(
                 f"{place} has no header with a column named {wanted}. "
                 f"It starts: {sample[0].strip()[:80]!r}"
             )
-        separator = max(_SEPARATORS, key=lambda s: _regularity(sample, s, numbered))
-    quoting = _quoting(sample[skipped:], separator)
+        separator = max(SEPARATORS, key=lambda s: _regularity(sample, s, numbered))
+    quoting = quoting_of(sample[skipped:], separator)
     reader = csv.reader(
         itertools.islice(lines, skipped, None), delimiter=separator, quoting=quoting, strict=True
     )
@@ -270,7 +270,7 @@ def _find_header(sample: list[str], header: Collection[str]) -> tuple[int, str, 
     """
     found = []
     for number, line in enumerate(sample[:_TITLE_LINES], 1):
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             names = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
             if any(column_key(name) in header for name in names):
                 found.append((number, separator, names))
@@ -288,7 +288,7 @@ def _regularity(sample: list[str], separator: str, least: int) -> tuple[int, boo
     return widths.count(usual) * (usual >= max(least, 2)), separator == "\t"
 
 
-def _quoting(sample: Iterable[str], separator: str) -> Any:
+def quoting_of(sample: Iterable[str], separator: str) -> Any:
     """Tab-separated files come with CSV's quoting, or with quotes as plain characters."""
     if separator != "\t":
         return csv.QUOTE_MINIMAL

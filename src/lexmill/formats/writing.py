@@ -44,11 +44,11 @@ def _delimited(
     writer = csv.writer(text, delimiter=separator)
     writer.writerow(schema.names)
     for part in parts:
-        writer.writerows(map(_cell, row.values()) for row in part.to_pylist())
+        writer.writerows(map(as_cell, row.values()) for row in part.to_pylist())
     text.detach()
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, list):
         return msgspec.json.encode(value).decode()

@@ -50,6 +50,7 @@ class Card:
     """If there are any, each text starts with one, or has it as its pair."""
     language: str = added("")
     head: Head = added(Head())
+    beams: int = added(1)
     recipe: str = added("")
     """If one is named, it applies the model, and `own` is what it has noted for that."""
     own: dict[str, Any] = added({})

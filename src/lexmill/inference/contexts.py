@@ -10,7 +10,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from transformers.modeling_outputs import BaseModelOutput
 
 from lexmill.tasks.base import Network
-from lexmill.tasks.batching import in_passes, model_inputs, pad
+from lexmill.tasks.batching import in_passes, pad
 
 PROMPT_TOKENS = 2048
 SPARE_TOKENS = 32
@@ -23,7 +23,7 @@ class Context(Protocol):
     """Of each row's next token."""
 
     def advance(self, live: list[int], tokens: Tensor) -> None:
-        """Keeps these rows alone, and adds a token to each."""
+        """Keeps these rows, some perhaps several times, and adds a token to each."""
 
 
 class CausalContext:
@@ -52,7 +52,7 @@ class CausalContext:
         self._cache.layers, self.logits = layers, torch.cat(logits)
 
     def advance(self, live: list[int], tokens: Tensor) -> None:
-        if len(live) < len(self._mask):
+        if live != [*range(len(self._mask))]:
             self._cache.reorder_cache(torch.tensor(live, device=tokens.device))
         self._mask = functional.pad(self._mask[live], (0, 1), value=1)
         self.logits = self._read(tokens[:, None], self._mask, self._cache)
@@ -69,17 +69,16 @@ class CausalContext:
 class EncodedContext:
     """The decoder starts each row with its `opening`. Those are of one length."""
 
-    def __init__(self, network: Network, prompts: Prompts, openings: Prompts) -> None:
-        inputs = model_inputs(network, [{"input_ids": prompt} for prompt in prompts])
+    def __init__(self, network: Network, inputs: dict[str, Any], openings: Prompts) -> None:
         inputs = {name: tensor.to(network.device) for name, tensor in inputs.items()}
         self._network, self._mask = network, inputs["attention_mask"]
         self._states = network.get_encoder()(**inputs).last_hidden_state
         self._cache: Any = None
         for tokens in torch.tensor(openings, device=network.device).T:
-            self.advance([*range(len(prompts))], tokens)
+            self.advance([*range(len(openings))], tokens)
 
     def advance(self, live: list[int], tokens: Tensor) -> None:
-        if len(live) < len(self._mask):
+        if live != [*range(len(self._mask))]:
             self._cache.reorder_cache(torch.tensor(live, device=tokens.device))
             self._states, self._mask = self._states[live], self._mask[live]
         output = self._network(

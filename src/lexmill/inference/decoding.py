@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from lexmill.runtime.settings import Amount, Count, Positive, Share
+from lexmill.runtime.settings import Amount, Count, Positive, Share, added
 
 
 @dataclass(frozen=True)
@@ -18,3 +18,5 @@ class Decoding:
     top_p: Share = 1.0
     repetition_penalty: Annotated[float, msgspec.Meta(ge=1, le=100)] = 1.2
     """Applies to the tokens written so far, and not to the prompt's."""
+    beams: Annotated[int, msgspec.Meta(ge=0, le=64)] = added(0)
+    """Above 1, a beam search, which samples nothing. 0 is as the model was scored: mostly 1."""

@@ -13,12 +13,14 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from lexmill.inference.beams import beam_search
 from lexmill.inference.contexts import CausalContext, Context, EncodedContext
 from lexmill.inference.decoding import Decoding
 from lexmill.inference.predictor import Loaded
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import Precision
 from lexmill.runtime.shards import stable_hash
+from lexmill.runtime.tables import Row
 from lexmill.tasks.causal import CausalLM
 from lexmill.tasks.seq2seq import Seq2Seq
 
@@ -36,6 +38,8 @@ class Request:
     """A phrase that the first sentence cannot end without."""
     language: str | None = None
     """For an encoder-decoder with language ids."""
+    example: Row | None = None
+    """The prompt as the task has encoded it, perhaps with the decoder's `opening`."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,12 @@ class Completion:
     """The mean over its tokens, under the unsteered model."""
     ended: bool
     """Whether the model ended it, and not the limit on tokens."""
+    tokens: Sequence[int] = ()
 
 
 @dataclass
 class _Row:
-    prompt: list[int]
+    example: Row
     opening: list[int]
     random: np.random.Generator
     spellings: list[list[int]]  # of the phrase still owed: inside a sentence, and opening one
@@ -57,6 +62,11 @@ class _Row:
     log_probability: float = 0.0
     ended: bool = False
     just_said: bool = False
+
+    @property
+    def prompt(self) -> list[int]:
+        ids: list[int] = self.example["input_ids"]
+        return ids
 
     def take(self, token: int) -> None:
         self.tokens.append(token)
@@ -77,12 +87,15 @@ class Generator(Loaded):
     def __call__(self, requests: Sequence[Request], decoding: Decoding) -> list[Completion]:
         if not requests:
             return []
+        if decoding.beams > 1 and (decoding.temperature or any(own.must_say for own in requests)):
+            raise UserError("A beam search neither samples nor steers. Set beams=1.")
         runs = itertools.groupby(requests, lambda request: request.language)
         rows = [row for language, run in runs for row in self._rows(list(run), language)]
         batch: list[_Row] = []
+        beams = max(decoding.beams, 1)
         for row in sorted(rows, key=lambda row: -len(row.prompt)):
             if batch and (
-                len(batch) == BATCH_ROWS or len(batch) * len(batch[0].prompt) > BATCH_TOKENS
+                len(batch) == BATCH_ROWS or len(batch) * beams * len(batch[0].prompt) > BATCH_TOKENS
             ):
                 self._decode(batch, decoding)
                 batch = []
@@ -93,6 +106,7 @@ class Generator(Loaded):
                 self.task.tokenizer.decode(row.tokens, skip_special_tokens=True).strip(),
                 row.log_probability / max(len(row.tokens) + row.ended, 1),
                 row.ended,
+                row.tokens,
             )
             for row in rows
         ]
@@ -102,15 +116,16 @@ class Generator(Loaded):
         if isinstance(task, Seq2Seq):
             task = task.speaking(language)
             opening = task.opening(self.network)
-        prompts = task.encode_prompts([request.prompt for request in requests])
-        return [self._row(*pair, opening) for pair in zip(requests, prompts, strict=True)]
+        texts = [{"text": request.prompt} for request in requests if not request.example]
+        encoded = iter(task.sources(texts) if texts else ())
+        return [self._row(own, own.example or next(encoded), opening) for own in requests]
 
-    def _row(self, request: Request, prompt: list[int], opening: list[int]) -> _Row:
+    def _row(self, request: Request, example: Row, opening: list[int]) -> _Row:
         phrase = request.must_say
         forms = [phrase, phrase[0].upper() + phrase[1:]] if phrase else []
         spellings = [self.task.tokenizer.encode(f" {f}", add_special_tokens=False) for f in forms]
         random = np.random.default_rng([request.seed, stable_hash(request.prompt)])
-        return _Row(prompt, opening, random, spellings)
+        return _Row(example, example.get("opening", opening), random, spellings)
 
     @cached_property
     def _pieces(self) -> list[str]:
@@ -159,8 +174,24 @@ class Generator(Loaded):
             context = CausalContext(self.network, prompts)
             rooms = [min(decoding.max_tokens, limit - len(prompt)) for prompt in prompts]
         else:
-            context = EncodedContext(self.network, prompts, [row.opening for row in rows])
+            inputs = self.task.inputs(self.network, [row.example for row in rows])
+            context = EncodedContext(self.network, inputs, [row.opening for row in rows])
             rooms = [min(decoding.max_tokens, limit - 2)] * len(rows)
+        rooms = [
+            min(room, row.example.get("room", room)) for room, row in zip(rooms, rows, strict=True)
+        ]
+        (self._search if decoding.beams > 1 else self._sample)(context, rows, rooms, decoding)
+
+    def _search(
+        self, context: Context, rows: list[_Row], rooms: list[int], decoding: Decoding
+    ) -> None:
+        found = beam_search(context, rooms, decoding.beams, self._ends, self._never)
+        for row, best in zip(rows, found, strict=True):
+            row.tokens, row.log_probability, row.ended = best
+
+    def _sample(
+        self, context: Context, rows: list[_Row], rooms: list[int], decoding: Decoding
+    ) -> None:
         while True:
             logits = context.logits.float()
             chosen = _choose(self._steer(logits.clone(), rows, rooms, decoding), rows, decoding)

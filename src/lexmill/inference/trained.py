@@ -43,7 +43,7 @@ class TrainedModel(Applied):
         is_standard = card.task in ("classify", "tag") and card.head == Head()
         super().__init__(model, card, settings, "fast" * is_standard, "labels" * bool(card.prompt))
         self.card = card = replace(card, labels=settings.labels or card.labels)
-        self.task = task = task_of(model, card, self.max_length)
+        self.task = task = self.own_task()
         may_pair = card.task in ("classify", "regress") or bool(card.prefixes)
         self.has_pair = card.task == "qa" or (may_pair and card.paired is not False)
         # 16 bits would round a number such as 2,003 to 2,000.
@@ -54,7 +54,10 @@ class TrainedModel(Applied):
             self.results = task.results
         else:
             assert isinstance(task, CausalLM | Seq2Seq)
-            self._generator, self.results = Generator(task, precision), _WRITTEN
+            self.generator, self.results = Generator(task, precision), _WRITTEN
+
+    def own_task(self) -> Task:
+        return task_of(self.model, self.card, self.max_length)
 
     def prepared(self, row: Row) -> Row:
         row = super().prepared(row)
@@ -88,16 +91,20 @@ class TrainedModel(Applied):
             _parts(task, r["text"]) if isinstance(task, Seq2Seq) else [r["text"]] for r in rows
         ]
         requests = [
-            Request(part, decoding.seed, language=row.get("language"))
+            one
             for row, own in zip(rows, parts, strict=True)
-            for part in own
+            for one in self.requests(row, own, decoding)
         ]
-        written = iter(self._generator(requests, decoding))
+        beams = decoding.beams or (1 if decoding.temperature else self.card.beams)
+        written = iter(self.generator(requests, replace(decoding, beams=beams)))
         by_row = ([next(written) for _ in own] for own in parts)
         return [
             {"output": " ".join(one.text for one in own), "ended": all(one.ended for one in own)}
             for own in by_row
         ]
+
+    def requests(self, row: Row, parts: Sequence[str], decoding: Prediction) -> list[Request]:
+        return [Request(part, decoding.seed, language=row.get("language")) for part in parts]
 
 
 def task_of(model: Model, card: Card, max_length: int) -> Task:

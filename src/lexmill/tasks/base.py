@@ -90,6 +90,10 @@ class Task(ABC):
         ids: list[list[int]] = self.tokenizer(list(prompts))["input_ids"]
         return ids
 
+    def sources(self, rows: Sequence[Row]) -> list[Row]:
+        """For each row, the example that generation starts from."""
+        return [{"input_ids": ids} for ids in self.encode_prompts([row["text"] for row in rows])]
+
     def refusal(self, row: Row) -> str:
         """Why `encode` cannot take this row, if it cannot."""
         return ""

@@ -31,7 +31,7 @@ class Composite(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def get_output_embeddings(self) -> None:
+    def get_output_embeddings(self) -> Any:
         return None
 
     def save_pretrained(self, folder: Path, **options: Any) -> None:
@@ -75,3 +75,18 @@ class Headed(Composite):
     def _own(self) -> dict[str, torch.Tensor]:
         first = f"{next(self.named_children())[0]}."
         return {name: w for name, w in self.state_dict().items() if not name.startswith(first)}
+
+
+class Writing(Headed):
+    """One whose first part writes text."""
+
+    @property
+    def generation_config(self) -> Any:
+        return self.base_model.generation_config
+
+    @property
+    def has_plain_head(self) -> bool:
+        return bool(self.base_model.has_plain_head)
+
+    def get_output_embeddings(self) -> Any:
+        return self.base_model.get_output_embeddings()

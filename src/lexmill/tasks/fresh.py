@@ -1,6 +1,7 @@
 """Models that start from random weights, and subwords that are learnt from a run's own text."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import torch
 import transformers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors, trainers
 
-from lexmill.runtime import storage
-from lexmill.runtime.steps import Step
+from lexmill.runtime import storage, tables
+from lexmill.runtime.steps import Facts, Step, step
 
 PAD, END, UNKNOWN, START, MASK = SPECIAL = ("<pad>", "</s>", "<unk>", "<s>", "<mask>")
+VOCABULARY_ROWS = 1_000_000
 
 
 def seed_torch(*numbers: int) -> None:
@@ -33,12 +35,26 @@ def learn_subwords(texts: Iterable[str], size: int, *, lower: bool, starts: bool
     own.train_from_iterator(
         texts, trainers.BpeTrainer(vocab_size=size, special_tokens=[*SPECIAL], **options)
     )
-    single, ids = f"{START * starts} $A {END}", [(t, n) for n, t in enumerate(SPECIAL)]
+    single, ids = f"{START * starts} $A {END}".strip(), [(t, n) for n, t in enumerate(SPECIAL)]
     own.post_processor = processors.TemplateProcessing(single, f"{single} $B:1 {END}:1", ids)
     names = {"pad": PAD, "eos": END, "sep": END, "unk": UNKNOWN, "cls": START, "mask": MASK}
     return transformers.TokenizersBackend(
         tokenizer_object=own, **{f"{name}_token": token for name, token in names.items()}
     )
+
+
+@step(version=1)
+def joint_subwords(
+    here: Step, sources: Sequence[Step], size: int, lower: bool, starts: bool
+) -> Facts:
+    """From the `text` and `label` of evenly spaced rows. It is saved as a model without weights."""
+    every = tables.count_rows(*sources) // VOCABULARY_ROWS + 1
+    rows = itertools.islice(itertools.chain(*map(tables.read_rows, sources)), 0, None, every)
+    texts = (row[key] for row in rows for key in ("text", "label") if row.get(key))
+    save_model(
+        here, transformers.BertConfig(), learn_subwords(texts, size, lower=lower, starts=starts)
+    )
+    return {}
 
 
 def save_model(here: Step, network: Any, tokenizer: Any) -> None:

@@ -1,6 +1,6 @@
 """How likely a language model finds texts. A row has several `texts`, and gets a score for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,6 +59,11 @@ class Likelihood(Scoring):
         return network
 
     @property
+    def nodes(self) -> int:
+        """The most in a tree. Attention is over all of them."""
+        return self.limit
+
+    @property
     def mark(self) -> Ids:
         """What parts texts for this model."""
         return [own] if (own := self.tokenizer.eos_token_id) is not None else []
@@ -72,15 +77,17 @@ class Likelihood(Scoring):
                 yield number, ids[start : start + self.limit], self.limit - half if start else 1
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
-        may_branch = self.model.config().get("model_type") in _BRANCHING
         for at, row in enumerate(rows):
-            tree = _Tree()
-            for number, ids, context in self.asked(row):
-                if tree.nodes and not (may_branch and tree.size_with(ids) <= self.limit):
-                    yield tree.example(at)
-                    tree = _Tree()
-                tree.add(number, ids, context)
-            yield from [tree.example(at)] if tree.nodes else ()
+            yield from (own | {"row": at} for own in self.trees(self.asked(row)))
+
+    def trees(self, asked: Iterable[Asked]) -> Iterator[Row]:
+        may_branch, tree = self.model.config().get("model_type") in _BRANCHING, _Tree()
+        for number, ids, context in asked:
+            if tree.nodes and not (may_branch and tree.size_with(ids) <= self.nodes):
+                yield tree.example()
+                tree = _Tree()
+            tree.add(number, ids, context)
+        yield from [tree.example()] if tree.nodes else ()
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         ids, parents = (pad([one[key] for one in examples], 0) for key in ("input_ids", "parents"))
@@ -93,10 +100,12 @@ class Likelihood(Scoring):
             inputs["position_ids"] = torch.from_numpy(seen.sum(2) - 1)
         wanted = torch.zeros_like(ids, dtype=torch.bool)
         for own, example in zip(wanted, examples, strict=True):
-            own[[place for _, places in example["owners"] for place in places]] = True
+            own[example["asked"]] = True
         places = wanted.flatten().nonzero()[:, 0]
         before = (parents + torch.arange(len(ids))[:, None] * ids.shape[1]).flatten()[places]
-        return Batch(inputs, torch.stack([before, ids.flatten()[places], places]))
+        return Batch(
+            inputs, torch.stack([before, ids.flatten()[places], places]), {"loss": len(places)}
+        )
 
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
         return _log_shares(network, batch, batch.targets[2])
@@ -146,11 +155,12 @@ class _Tree:
             path.append(self.nodes.setdefault((path[-1], token), len(self.nodes)))
         self.owners.append((number, path[1 + max(context, 1) :]))
 
-    def example(self, row: int) -> Row:
+    def example(self) -> Row:
         """A root is its own parent."""
         parents = [node if parent < 0 else parent for (parent, _), node in self.nodes.items()]
         ids = [token for _, token in self.nodes]
-        return {"row": row, "input_ids": ids, "parents": parents, "owners": self.owners}
+        asked = sorted({place for _, places in self.owners for place in places})
+        return {"input_ids": ids, "parents": parents, "owners": self.owners, "asked": asked}
 
 
 def _log_shares(network: Network, batch: Batch, places: torch.Tensor) -> torch.Tensor:

@@ -47,11 +47,11 @@ class MaskedLM(TrainableTask, PredictingTask):
         return text_windows(self, [row["text"].replace("[MASK]", mask) for row in rows])
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
-        shown, targets = zip(*map(self._hide, examples), strict=True)
+        shown, targets = zip(*map(self.shown, examples), strict=True)
         inputs = model_inputs(network, [{"input_ids": ids} for ids in shown])
         return vocabulary.token_batch(inputs, targets)
 
-    def _hide(self, example: Row) -> tuple[Array, Array]:
+    def shown(self, example: Row) -> tuple[Array, Array]:
         ids, mask = np.array(example["input_ids"]), self.tokenizer.mask_token_id
         if "seed" not in example:
             return ids, np.where(ids == mask, ids, IGNORED)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import torch
@@ -27,6 +27,8 @@ class Seq2Seq(TrainableTask):
 
     schema = pa.schema({"input_ids": IDS, "second_ids": IDS})
     architectures = "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES"
+    network_class: ClassVar[Any] = None
+    """If it is none of transformers' own."""
 
     @property
     def tokenizer(self) -> Any:
@@ -50,7 +52,7 @@ class Seq2Seq(TrainableTask):
 
     def build(self, dtype: torch.dtype) -> Network:
         _register_own_models(self.model)
-        network = self.pretrained(transformers.AutoModelForSeq2SeqLM, dtype)
+        network = self.pretrained(self.network_class or transformers.AutoModelForSeq2SeqLM, dtype)
         if network.generation_config.decoder_start_token_id is None and not self._codes:
             raise UserError(
                 f"{self.model.location} does not say which token its decoder starts with. Add "
@@ -68,18 +70,23 @@ class Seq2Seq(TrainableTask):
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         for language, run in itertools.groupby(enumerate(rows), lambda r: r[1].get("language")):
             task, (places, alike) = self.speaking(language), zip(*run, strict=True)
-            sources = task.encode_prompts([row["text"] for row in alike])
-            targets = task.tokenizer(text_target=[row["label"] for row in alike])["input_ids"]
-            for index, source, target in zip(places, sources, targets, strict=True):
-                yield {"row": index, "input_ids": source, "second_ids": target}
+            both = task.sources(alike), task.targets([row["label"] for row in alike])
+            for index, source, target in zip(places, *both, strict=True):
+                yield source | {"row": index, "second_ids": target}
+
+    def targets(self, texts: list[str]) -> list[list[int]]:
+        ids: list[list[int]] = self.tokenizer(text_target=texts)["input_ids"]
+        return ids
+
+    def inputs(self, network: Network, examples: Sequence[Row]) -> dict[str, Any]:
+        """The encoder's."""
+        return model_inputs(network, examples)
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         targets = [example["second_ids"] for example in examples]
         start = network.generation_config.decoder_start_token_id
         shifted = [[own[-1] if self._codes else start, *own[:-1]] for own in targets]
-        inputs = model_inputs(network, examples) | {
-            "decoder_input_ids": pad(shifted, shifted[0][0])
-        }
+        inputs = self.inputs(network, examples) | {"decoder_input_ids": pad(shifted, shifted[0][0])}
         return vocabulary.token_batch(inputs, targets)
 
     def loss(self, network: Network, batch: Batch) -> Losses:

@@ -48,7 +48,7 @@ def token_logits(network: Network, batch: Batch) -> Tensor:
 
 
 def token_loss(network: Network, batch: Batch) -> Losses:
-    head, (places, tokens) = network.get_output_embeddings(), batch.targets
+    head, (places, tokens, *_) = network.get_output_embeddings(), batch.targets
     device = tokens.device.type
     is_mixed = torch.is_autocast_enabled(device)
     dtype = torch.get_autocast_dtype(device) if is_mixed else head.weight.dtype

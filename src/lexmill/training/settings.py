@@ -15,7 +15,8 @@ class Training:
     """Examples in one optimiser step, over all workers."""
     learning_rate: Amount = 5e-5
     optimizer: Literal["adamw", "adagrad", "adadelta"] = "adamw"
-    schedule: Literal["linear", "constant"] = "linear"
+    schedule: Literal["linear", "constant", "root"] = "linear"
+    """After the warm-up. `root` falls with the inverse square root of the step."""
     warmup: Share = 0.06
     weight_decay: Amount = 0.01
     clip: Amount = 1.0
@@ -98,6 +99,8 @@ class Training:
             return self.learning_rate * (step + 1) / rising
         if self.schedule == "constant":
             return self.learning_rate
+        if self.schedule == "root":
+            return self.learning_rate * math.sqrt(max(rising, 1) / (step + 1))
         return self.learning_rate * (steps - step) / (steps - rising)
 
 

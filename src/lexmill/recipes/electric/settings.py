@@ -96,7 +96,7 @@ _SMALL = override(
         "train": {"epochs": 2, "max_steps": 0, "batch_size": 96, "learning_rate": 2e-3},
         "train.warmup_steps": 0,
         "train.eval_steps": 0,
-"train.micro_tokens": 4096,
+        "train.micro_tokens": 4096,
     },
 )
 _TINY = {

@@ -25,6 +25,9 @@ from lexmill.runtime.steps import Plan, Step
 from lexmill.tasks.plain import pretrained_words
 from lexmill.training.steps import plan_training
 
+UNASKED_GROUP_ROWS = 100
+"""With fewer, the genders' rates would be noise that nobody has asked for."""
+
 
 def plan_find(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data = or_sample(settings.data, __package__, train="train.csv", test="test.csv")
@@ -82,6 +85,7 @@ def _plan_model(
     scored = {
         side: own for side, own in sides.items() if side != "train" and tables.count_rows(own)
     }
+    least = 1 if settings.groups or settings.data.group_column else UNASKED_GROUP_ROWS
     how = getattr(settings, key)
     training = plan_training(
         plan, key, task, how, settings.seed, sides["train"], scored.get("dev"), key=key
@@ -91,5 +95,5 @@ def _plan_model(
         asked = task.model, task.card(Columns()), Prediction(), rows, Classifier
         found = plan.add(f"{key}-{side}-labels", predict_rows, *asked)
         groups = settings.groups or GENDERS, positives or labels[len(labels) == 2 :]
-        plan.add(f"{key}-{side}-scores", score_set, rows, found, *groups)
+        plan.add(f"{key}-{side}-scores", score_set, rows, found, *groups, least)
     return task

@@ -22,8 +22,9 @@ def score_set(
     results: Step,
     lists: Mapping[str, Sequence[str]],
     positives: Sequence[str],
+    least: int,
 ) -> Facts:
-    """With several `positives`, the differences are means over them."""
+    """With several `positives`, the differences are means over them. A group needs `least` rows."""
     gold, found = (
         [row["label"] for row in tables.read_rows(own, ["label"])] for own in (rows, results)
     )
@@ -36,6 +37,7 @@ def score_set(
             "data.group_column."
         )
     groups = {name: np.array([name in own for own in members]) for name in names}
+    groups = {name: own for name, own in groups.items() if own.sum() >= least}
     sides = [(np.array(gold) == own, np.array(found) == own) for own in positives]
     each = [equality_differences(*own, groups) for own in sides]
     gaps = {

@@ -6,12 +6,11 @@ from statistics import fmean
 import numpy as np
 import pyarrow as pa
 
-from lexmill.corpora import documents, opus
+from lexmill.corpora.parallel import open_pairs
 from lexmill.corpus_commands import curate, sieve
 from lexmill.curate.overlap import TestSets
 from lexmill.inference.predictor import Predictor
-from lexmill.runtime import dumps, shards, storage, tables
-from lexmill.runtime.compression import plain_name
+from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
@@ -26,17 +25,9 @@ _RANKED_AT_ONCE = 1024
 
 
 @step(version=1)
-def read_pairs(here: Step, files: Sequence[InputFile]) -> Facts:
-    facts = dumps.map_dumps(here, *_open(files))
-    if not facts["rows_kept"]:
-        raise UserError(f"There are no pairs in {files[0]}.")
-    return facts
-
-
-@step(version=1)
 def curate_pairs(here: Step, files: Sequence[InputFile], tests: Sequence[Step]) -> Facts:
     """As `lexmill curate` does. No pair is kept that overlaps a text of one of `tests`."""
-    reader, sources = _open(files)
+    reader, sources = open_pairs(files)
     texts = (row.get(key) for table in tests for row in tables.read_rows(table) for key in _TEXTS)
     test_sets = TestSets.of(filter(None, texts)) if tests else None
     chosen = sieve.Settings(dedup="exact")
@@ -98,16 +89,3 @@ def find_translations(here: Step, task: Embed, pairs: Step) -> Facts:
 def _nearest(asked: np.ndarray, others: np.ndarray) -> Iterator[int]:
     for start in range(0, len(asked), _RANKED_AT_ONCE):
         yield from (asked[start : start + _RANKED_AT_ONCE] @ others.T).argmax(1)
-
-
-def _open(files: Sequence[InputFile]) -> tuple[dumps.Reader, list[dumps.Source]]:
-    """What OPUS ships, or a table from `lexmill ingest` or `lexmill curate`."""
-    if not plain_name(files[0].name).lower().endswith((".parquet", ".csv", ".tsv", ".jsonl")):
-        return opus.reader(()), opus.sources(files)
-    reader = documents.reader(files)
-    if not set(_PAIRS.names) <= set(reader.schema.names) - {"text"}:
-        raise UserError(
-            f"{files[0]} is no parallel text that Lexmill reads. Give two files that match line "
-            "by line, a TMX file, or a table from `lexmill ingest opus`."
-        )
-    return reader, [(file,) for file in files]

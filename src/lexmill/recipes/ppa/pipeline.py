@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from lexmill.corpora.parallel import read_pairs
 from lexmill.curate.language import two_letter_code
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns, Kind
@@ -50,7 +51,7 @@ def plan_ppa(settings: Settings, plan: Plan) -> Callable[[], Results]:
     settings, base = replace(settings, data=_checked(settings)), find_model(settings.model)
     data, how = settings.data, settings.align
     found = _files("data.test", data.test)
-    tests = {code: plan.add(f"test-{code}", pairs.read_pairs, own) for code, own in found.items()}
+    tests = {code: plan.add(f"test-{code}", read_pairs, own) for code, own in found.items()}
     labelled = {name: _read_labelled(plan, name, getattr(data, name)) for name in _KINDS}
     encoders = {"before": base}
     if how.moco or how.words != "none":

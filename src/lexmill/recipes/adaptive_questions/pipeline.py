@@ -1,0 +1,175 @@
+"""The steps of `adaptive-questions`: train the tracers, label states, and train the generator."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import msgspec
+
+from lexmill.formats.sets import or_sample, require_apart
+from lexmill.inference.cards import Card
+from lexmill.inference.steps import write_card
+from lexmill.recipes.adaptive_questions import baselines, logs, tracing
+from lexmill.recipes.adaptive_questions.checks import check_control
+from lexmill.recipes.adaptive_questions.generator import Generating, label_states
+from lexmill.recipes.adaptive_questions.results import collect_results
+from lexmill.recipes.adaptive_questions.scoring import score_tracers
+from lexmill.recipes.adaptive_questions.settings import Settings
+from lexmill.running import Results
+from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.outputs import find_inputs
+from lexmill.runtime.progress import log
+from lexmill.runtime.steps import Plan, Step
+from lexmill.tasks.causal import CausalLM
+from lexmill.training.steps import plan_training
+
+_EVERY = {"test": 4, "dev": 8}
+DKT_RESPONSES, CHECKED_STATES = 1000, 200
+
+
+def plan_questions(settings: Settings, plan: Plan) -> Callable[[], Results]:
+    whole, sides = _plan_sides(plan, settings)
+    if settings.model:
+        CausalLM(model := find_model(settings.model), settings.max_length).check()
+        start = plan.add("start", tracing.with_markers, model, settings.seed)
+    else:
+        settings.network.check("network")
+        start = plan.add(
+            "start",
+            tracing.new_model,
+            sides["train"],
+            settings.network,
+            settings.max_length,
+            settings.seed,
+        )
+    how = settings.generate
+    judge = find_model(how.judge, "generate.judge") if how.run and how.judge else None
+
+    def plan_models() -> None:
+        filled = {side: own for side, own in sides.items() if tables.count_rows(own)}
+        tracer = _plan_tracers(plan, settings, Model.trained_by(start), filled)
+        if how.run and not whole.facts()["has_text"]:
+            log.info("  The questions are ids and not texts, so there is no generator.")
+        if writes := how.run and whole.facts()["has_text"]:
+            _plan_generator(
+                plan,
+                settings,
+                tracer.model if how.warm else Model.trained_by(start),
+                tracer,
+                filled,
+                judge,
+            )
+        own = {
+            "recall": settings.recall,
+            "decode": msgspec.to_builtins(how.decode) if writes else None,
+        }
+        plan.add(
+            "card",
+            write_card,
+            Card("causal_lm", settings.max_length, recipe="adaptive-questions", own=own),
+        )
+
+    plan.then(plan_models)
+    return lambda: collect_results(not settings.data.train, {step.name: step for step in plan})
+
+
+def _plan_sides(plan: Plan, settings: Settings) -> tuple[Step, dict[str, Step]]:
+    """All of the training table, and each side's learners."""
+    data = settings.data
+    if (data.train and data.questions) or (not data.train and (data.dev or data.test)):
+        raise UserError(
+            "Give logs in data.train, perhaps with data.dev and data.test; or data.questions alone."
+        )
+    require_apart(given := {"train": data.train, "dev": data.dev, "test": data.test})
+    sides = {
+        s: plan.add(f"read-{s}", logs.read_logs, find_inputs(own))
+        for s, own in given.items()
+        if own
+    }
+    if not data.train:
+        files = find_inputs(or_sample(data, __package__, questions="questions.txt").questions)
+        sides["train"] = plan.add(
+            "read-train", logs.simulate, files, data.learners, data.responses, 0
+        )
+    whole = sides["train"]
+    for side, every in _EVERY.items():
+        if side not in sides:
+            sides[side] = plan.add(
+                f"{side}-learners", logs.take_learners, sides["train"], every, True
+            )
+            sides["train"] = plan.add(
+                f"not-{side}-learners", logs.take_learners, sides["train"], every, False
+            )
+    return whole, sides
+
+
+def _plan_tracers(
+    plan: Plan, settings: Settings, start: Model, sides: Mapping[str, Step]
+) -> tracing.Chances:
+    rows, seed, dkt = (sides["train"], sides.get("dev")), settings.seed, None
+    task = tracing.Tracing(start, settings.max_length, settings.recall, settings.answer_weight)
+    training = plan_training(plan, "train", task, settings.train, seed, *rows)
+    tracer = tracing.Chances(Model.trained_by(training), settings.max_length, settings.recall)
+    if settings.dkt_units:
+        ids = plan.add("question-ids", baselines.question_ids, rows[0], settings.dkt_units, seed)
+        dkt = baselines.DeepTracing(Model.trained_by(ids), DKT_RESPONSES)
+        dkt = replace(
+            dkt,
+            model=Model.trained_by(
+                plan_training(plan, "dkt", dkt, settings.dkt, seed, *rows, key="dkt")
+            ),
+        )
+    order = [sides[side] for side in ("train", "dev", "test") if side in sides]
+    for side in sorted(sides.keys() - {"train"}):
+        plan.add(
+            f"{side}-scores",
+            score_tracers,
+            tracer,
+            dkt,
+            rows[0],
+            order[: order.index(sides[side])],
+            sides[side],
+        )
+    return tracer
+
+
+def _plan_generator(
+    plan: Plan,
+    settings: Settings,
+    start: Model,
+    tracer: tracing.Chances,
+    sides: Mapping[str, Step],
+    judge: Model | None,
+) -> None:
+    """The questions that it learns from are those of the held-out learners, as in the paper."""
+    how, seed, pool = settings.generate, settings.seed, sides.get("dev", sides["train"])
+    states = {
+        side: plan.add(
+            f"{side}-states",
+            label_states,
+            tracer,
+            own,
+            own if side == "test" else pool,
+            how.states if side == "train" else min(how.states, CHECKED_STATES),
+            how.questions,
+            seed,
+        )
+        for side, own in sides.items()
+    }
+    task = Generating(start, settings.max_length, settings.recall)
+    training = plan_training(
+        plan,
+        "generator",
+        task,
+        settings.generator,
+        seed,
+        states["train"],
+        states.get("dev"),
+        key="generator",
+    )
+    if checked := states.get("test") or states.get("dev"):
+        task = replace(task, model=Model.trained_by(training))
+        plan.add(
+            "control", check_control, task, tracer, checked, [*sides.values()], how, judge, seed
+        )

@@ -1,0 +1,152 @@
+"""Skip-gram vectors of both languages' subwords in one space, and the lexicon that they give."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from lexmill.formats import records
+from lexmill.formats.archives import Member, each_member
+from lexmill.recipes.lexical_unmt import mapping
+from lexmill.recipes.lexical_unmt.settings import Vectors
+from lexmill.runtime import storage, tables
+from lexmill.runtime.errors import UserError
+from lexmill.runtime.models import Model
+from lexmill.runtime.reading import InputFile
+from lexmill.runtime.steps import Facts, Step, step
+from lexmill.tasks.base import Array, load_tokenizer
+
+FILE, CANDIDATES = "vectors.safetensors", 200_000
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """As subwords, and as often as they are asked for."""
+
+    tokenizer: Any
+    rows: Step
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for chunk in tables.batched(tables.read_rows(self.rows, ["text"]), 4096):
+            encoded = self.tokenizer([row["text"] for row in chunk], add_special_tokens=False)
+            yield from (own.tokens for own in encoded.encodings)
+
+
+@step(version=1)
+def skip_gram(here: Step, words: Model, rows: Step, how: Vectors, seed: int) -> Facts:
+    """On one thread, since more would make the result a matter of chance."""
+    from gensim.models import FastText, Word2Vec
+
+    sentences = Sentences(tokenizer := load_tokenizer(words), rows)
+    options = {"vector_size": how.size, "window": how.window, "min_count": how.least, "seed": seed}
+    options |= {"sg": 1, "workers": 1, "epochs": how.epochs}
+    model = FastText(bucket=20 * len(tokenizer), **options) if how.ngrams else Word2Vec(**options)
+    model.build_vocab(sentences)
+    if len(tokens := model.wv.index_to_key) < 2:
+        raise UserError(
+            f"{rows.name} has no two tokens that occur {how.least} times. Give more text."
+        )
+    model.train(sentences, total_examples=model.corpus_count, epochs=how.epochs)
+    shares = (
+        np.array([model.wv.get_vecattr(own, "count") for own in tokens]) / model.corpus_total_words
+    )
+    ids = np.array(tokenizer.convert_tokens_to_ids(tokens))
+    _save(here, vectors=model.wv.vectors, ids=ids, shares=shares)
+    return {"tokens": len(tokens)}
+
+
+@step(version=1)
+def align_vectors(here: Step, words: Model, sides: Sequence[Step], most: int, seed: int) -> Facts:
+    """A token of both languages takes its vector from the one in which it is commoner."""
+    first, second = map(stored, sides)
+    ours, theirs = (mapping.normalised(own["vectors"]) for own in (first, second))
+    _, *same = np.intersect1d(first["ids"][:most], second["ids"][:most], return_indices=True)
+    theirs = theirs @ mapping.rotation(ours[:most], theirs[:most], [*zip(*same, strict=True)], seed)
+    table = np.zeros((len(load_tokenizer(words)), ours.shape[1]), np.float32)
+    shares = np.zeros(len(table))
+    for own, vectors in ((first, ours), (second, theirs)):
+        wins = own["shares"] > shares[own["ids"]]
+        table[own["ids"][wins]], shares[own["ids"][wins]] = vectors[wins], own["shares"][wins]
+    _save(here, vectors=table)
+    return {"same": len(same[0])}
+
+
+@step(version=1)
+def induce_lexicon(
+    here: Step, words: Model, table: Step | Model, texts: Sequence[Step], files: Sequence[InputFile]
+) -> Facts:
+    """Precision at 1, for the dictionary's words that the texts have, with one of their answers.
+
+    A word is the mean of its subwords, and every word of the second text is a candidate.
+    """
+    if isinstance(table, Model):
+        vectors = safetensors.numpy.load(storage.read_bytes(f"{table.location}/model.safetensors"))[
+            "words.weight"
+        ]
+    else:
+        vectors = stored(table)["vectors"]
+    tokenizer, (sources, targets) = load_tokenizer(words), map(_commonest_words, texts)
+    answers = defaultdict(set)
+    for source, target in each_member(_entries, files):
+        answers[source].add(target)
+    asked = [word for word, own in answers.items() if word in sources and own & targets.keys()]
+    if not asked:
+        return {"scores": {"coverage": 0.0}}
+
+    def embedded(own: Sequence[str]) -> Array:
+        ids = tokenizer(own, add_special_tokens=False)["input_ids"]
+        return mapping.unit(np.stack([vectors[one].mean(0) for one in ids]))
+
+    ours, theirs, names = (
+        embedded([sources[own] for own in asked]),
+        embedded([*targets.values()]),
+        [*targets],
+    )
+    found = {
+        name: [names[n] for n in mapping.nearest(ours, theirs, crowd)]
+        for name, crowd in (("cosine", None), ("csls", embedded([*sources.values()])))
+    }
+    scores = {
+        name: fmean(one in answers[word] for word, one in zip(asked, own, strict=True))
+        for name, own in (found | {"same": asked}).items()
+    }
+    return {
+        "scores": scores | {"coverage": len(asked) / len(answers)},
+        "samples": tables.spread([*zip(asked, found["csls"], strict=True)], 20),
+    }
+
+
+def stored(own: Step) -> dict[str, Array]:
+    return safetensors.numpy.load(storage.read_bytes(own.path(FILE)))
+
+
+def _save(here: Step, **arrays: Array) -> None:
+    with storage.write_atomically(here.path(FILE)) as stream:
+        stream.write(safetensors.numpy.save(arrays))
+
+
+def _commonest_words(rows: Step) -> dict[str, str]:
+    """In lower case, each with its commonest spelling."""
+    counts = Counter(
+        word for row in tables.read_rows(rows, ["text"]) for word in _WORD.findall(row["text"])
+    )
+    return {word.lower(): word for word, _ in counts.most_common(CANDIDATES)[::-1]}
+
+
+def _entries(member: Member) -> Iterator[tuple[str, str]]:
+    for number, line in records.filled_lines(member):
+        cells = [
+            own.strip(' "')
+            for own in re.split(
+                r"[\t,;]" if re.search(r"[\t,;]", line) else r"\s+", line.lower().strip()
+            )
+        ]
+        if len(cells) < 2:
+            raise UserError(f"{member.place}, line {number}: expected a word and its translation.")
+        yield cells[0], cells[1]
