@@ -29,8 +29,9 @@ def plot(block: Curves | Parallel | Grids | Dots) -> Markup:
                 _draw_grids(figure, block)
             case Dots():
                 _draw_dots(figure, block)
-        if figure.axes[0].get_legend_handles_labels()[0]:
-            figure.legend(frameon=False, loc="outside upper center", ncols=4)
+        if labels := figure.axes[0].get_legend_handles_labels()[1]:
+            columns = np.clip(110 // (8 + max(map(len, labels))), 1, 4)
+            figure.legend(frameon=False, loc="outside upper center", ncols=columns)
         svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return Markup("<svg" + svg.getvalue().partition("<svg")[2])

@@ -24,7 +24,7 @@ def collect_results(examples: int, sides: Sequence[str], steps: Steps) -> Result
         cells = []
         for part in _PARTS[: 1 + 2 * ("aflite" in steps)]:
             right, count = parts[part][True], parts[part].total()
-            cells += [right / count if count else "", count]
+            cells += [right / count, count] if count else ["", ""]
             if count:
                 key = f"{side}_{system}" + f"_{part}" * (part != "full")
                 metrics |= {f"{key}_accuracy": right / count, f"{key}_rows": count}
