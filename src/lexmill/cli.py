@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import errno
 import json
 import os
 import re
@@ -26,22 +25,19 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if rest:  # settings may follow the options too
         arguments.settings += rest
 
-    from lexmill.runtime import cluster, progress
+    from lexmill.runtime import cluster, faults, progress
 
     cluster.restore_home()
     progress.show_progress()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.excepthook = lambda _, error, __: _fail(1, "".join(traceback.format_exception(error)))
     try:
-        arguments.command(arguments)
-    except UserError as error:
+        with faults.named():
+            arguments.command(arguments)
+    except (UserError, faults.StorageFault) as error:
         _fail(2, f"error: {error}")
     except KeyboardInterrupt:
         _fail(130, "Stopped. The same command resumes the work.")
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
-            raise
-        _fail(2, f"error: {error}. Once that is mended, the same command resumes the work.")
     sys.exit(0)
 
 

@@ -173,8 +173,6 @@ def _publish_folders(out: str, folders: Mapping[str, Mapping[str, str]]) -> None
             continue
         published.pop(name, None)
         write_versioned(f"{out}/{RECORD}", {"folders": published})
-        storage.remove(f"{out}/{name}")
-        for source, place in parts.items():
-            storage.copy_folder(source, f"{out}/{name}/{place}".rstrip("/"))
+        storage.replace_folder(f"{out}/{name}", parts)
         published[name] = sources
         write_versioned(f"{out}/{RECORD}", {"folders": published})

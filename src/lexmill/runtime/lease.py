@@ -58,7 +58,8 @@ def _leased(out: str) -> Iterator[None]:
         lease.ended.set()
         renewing.join()
         storage.taken_over.discard(out)
-        lease.drop(lease.name)
+        with suppress(Exception):  # if the store is away, the lease lapses
+            lease.drop(lease.name)
         if lease.is_lost:
             raise UserError(
                 f"This run stalled for so long that another took over {out}. Once that has ended, "

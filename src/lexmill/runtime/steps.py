@@ -44,13 +44,23 @@ def step(*, version: int, uses_model: bool = False) -> Callable[[F], F]:
 
 def read_versioned(uri: str) -> Facts:
     """Reads a JSON file of ours, unless a later Lexmill wrote it."""
-    content: Facts = storage.read_json(uri)
-    if content["format"] > FORMAT:
+    try:
+        content: Facts = storage.read_json(uri)
+        require_known(content["format"], uri)
+    except (ValueError, KeyError, TypeError):
         raise UserError(
-            f"{storage.redact(uri)} has format {content['format']}, and this Lexmill reads up to "
-            f"{FORMAT}. Upgrade Lexmill."
-        )
+            f"{uri} is damaged, or Lexmill did not write it. Restore it, or remove the folder that "
+            "holds it and run its command again."
+        ) from None
     return content
+
+
+def require_known(stored_format: float, place: str) -> None:
+    if stored_format > FORMAT:
+        raise UserError(
+            f"{place} has format {stored_format:g}, and this Lexmill reads up to {FORMAT}. "
+            "Upgrade Lexmill."
+        )
 
 
 def write_versioned(uri: str, content: Facts) -> None:

@@ -4,17 +4,19 @@ import functools
 import json
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from lexmill.runtime import faults
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.errors import redact as redact
 
@@ -34,6 +36,13 @@ def locate(uri: str) -> tuple[Any, str]:
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot open {redact(uri)}: {error}") from None
     return filesystem, path
+
+
+@contextmanager
+def located(uri: str) -> Iterator[tuple[Any, str]]:
+    """`locate`, for a block in which a failure of the disk or the store is a `StorageFault`."""
+    with faults.named(uri):
+        yield locate(uri)
 
 
 def is_local(uri: str) -> bool:
@@ -73,17 +82,18 @@ def is_uploaded(path: str) -> bool:
 @contextmanager
 def write_atomically(uri: str) -> Iterator[IO[bytes]]:
     """Writes a file that appears whole or not at all."""
-    filesystem, path = locate(uri)
-    folder, name = posixpath.split(path)
-    filesystem.makedirs(folder, exist_ok=True)
-    draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.draft"
-    try:
-        with filesystem.open(draft, "wb") as stream:
-            yield stream
-        filesystem.mv(draft, path)
-    finally:
-        if filesystem.exists(draft):
-            filesystem.rm_file(draft)
+    with located(uri) as (filesystem, path):
+        folder, name = posixpath.split(path)
+        filesystem.makedirs(folder, exist_ok=True)
+        draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.draft"
+        try:
+            with filesystem.open(draft, "wb") as stream:
+                yield stream
+            filesystem.mv(draft, path)
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to tell
+                filesystem.rm_file(draft)
+            raise
 
 
 def write_text(uri: str, text: str) -> None:
@@ -96,8 +106,8 @@ def write_json(uri: str, value: Any) -> None:
 
 
 def read_bytes(uri: str) -> bytes:
-    filesystem, path = locate(uri)
-    return cast(bytes, filesystem.cat_file(path))
+    with located(uri) as (filesystem, path):
+        return cast(bytes, filesystem.cat_file(path))
 
 
 def read_json(uri: str) -> Any:
@@ -105,61 +115,88 @@ def read_json(uri: str) -> Any:
 
 
 def exists(uri: str) -> bool:
-    filesystem, path = locate(uri)
-    return bool(filesystem.exists(path))
+    with located(uri) as (filesystem, path):
+        return bool(filesystem.exists(path))
 
 
 def require_reachable(uri: str) -> None:
     """So that missing credentials or a wrong address show as such, and not in the midst of work."""
+    filesystem, path = locate(uri)
     try:
-        exists(uri)
-    except UserError:
-        raise
+        filesystem.exists(path)
     except Exception as error:  # each store has error types of its own
         raise UserError(f"Cannot reach {uri}: {error}.") from None
 
 
 def is_folder(uri: str) -> bool:
-    filesystem, path = locate(uri)
-    return bool(filesystem.isdir(path))
+    with located(uri) as (filesystem, path):
+        return bool(filesystem.isdir(path))
 
 
 def names_in(folder: str) -> list[str]:
     """The names of a folder's entries; none if it does not exist."""
-    filesystem, path = locate(folder)
-    entries = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
+    with located(folder) as (filesystem, path):
+        entries = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
     return sorted(posixpath.basename(entry.rstrip("/")) for entry in entries)
 
 
 def remove(uri: str) -> None:
-    filesystem, path = locate(uri)
-    if not filesystem.exists(path):
-        return
-    if isinstance(filesystem, LocalFileSystem) and os.path.isdir(path):
-        shutil.rmtree(path)
-    else:
-        filesystem.rm(path, recursive=True)
+    with located(uri) as (filesystem, path):
+        if not filesystem.exists(path):
+            return
+        if isinstance(filesystem, LocalFileSystem) and os.path.isdir(path):
+            shutil.rmtree(path)
+        else:
+            filesystem.rm(path, recursive=True)
+
+
+def files_under(folder: str) -> list[str]:
+    """At any depth. Each is what follows `folder` in the file's URI."""
+    with located(folder) as (filesystem, path):
+        return [name[len(path) :] for name in filesystem.find(path)]
+
+
+def is_draft(name: str) -> bool:
+    return bool(re.search(r"\.[0-9a-f]{8}\.draft$", name))
 
 
 def remove_drafts(folder: str) -> None:
     """Those that killed writers left."""
-    filesystem, path = locate(folder)
-    for name in filesystem.find(path):
-        if name.endswith(".draft"):
+    with located(folder) as (filesystem, path):
+        for name in filter(is_draft, filesystem.find(path)):
             filesystem.rm_file(name)
 
 
 def copy_file(source: str, target: str) -> None:
     """Between any two stores."""
-    filesystem, path = locate(source)
-    with filesystem.open(path, "rb") as old, write_atomically(target) as new:
+    with (
+        located(source) as (filesystem, path),
+        filesystem.open(path, "rb") as old,
+        write_atomically(target) as new,
+    ):
         shutil.copyfileobj(old, new, 4 << 20)
 
 
 def copy_folder(source: str, target: str) -> None:
-    filesystem, path = locate(source)
-    for name in filesystem.find(path):
-        copy_file(source + name[len(path) :], target + name[len(path) :])
+    for name in files_under(source):
+        copy_file(source + name, target + name)
+
+
+def replace_folder(folder: str, parts: Mapping[str, str]) -> None:
+    """Makes it of other folders, each at its place in it.
+
+    A model loads without its tokenizer or its card, and then answers wrongly. It does not load
+    without its `config.json`, so that goes first and comes last.
+    """
+    remove(seal := f"{folder}/config.json")
+    remove(folder)
+    sources = {
+        f"{folder}/{place}".rstrip("/") + name: source + name
+        for source, place in parts.items()
+        for name in files_under(source)
+    }
+    for target in sorted(sources, key=lambda own: own == seal):
+        copy_file(sources[target], target)
 
 
 @contextmanager
@@ -177,9 +214,12 @@ def reading_folder(uri: str) -> Iterator[Path]:
 def writing_folder(uri: str) -> Iterator[Path]:
     """A local folder whose content ends up under `uri`."""
     if is_local(uri):
-        Path(absolute(uri)).mkdir(parents=True, exist_ok=True)
-        yield Path(absolute(uri))
+        with faults.named(uri):
+            (local := Path(absolute(uri))).mkdir(parents=True, exist_ok=True)
+            for draft in local.glob(".tmp??????"):  # of safetensors, in a killed attempt
+                draft.unlink()
+            yield local
         return
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, faults.named(folder):
         yield Path(folder)
         copy_folder(folder, uri)

@@ -191,8 +191,7 @@ def write_table(table: Step, schema: pa.Schema, outcomes: Iterable[Output]) -> F
 
 @contextmanager
 def open_shard(uri: str) -> Iterator[pq.ParquetFile]:
-    filesystem, path = storage.locate(uri)
-    with filesystem.open(path, "rb") as stream:
+    with storage.located(uri) as (filesystem, path), filesystem.open(path, "rb") as stream:
         yield pq.ParquetFile(stream)
 
 

@@ -6,6 +6,7 @@ no traceback.
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from lexmill.runtime import cluster, resources, sampling
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.faults import StorageFault
 
 T = TypeVar("T")
 
@@ -104,11 +106,17 @@ def beside_models(work: Callable[[], T]) -> T:
 
     import ray
 
-    try:
+    with _plainly():
         result: T = ray.get(ray.remote(**resources.for_models(1)[2])(_call).remote(work))
-    except UserError as error:
-        raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
     return result
+
+
+@contextmanager
+def _plainly() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, StorageFault) as error:
+        raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
 
 
 def _call(work: Callable[[], T]) -> T:
@@ -156,6 +164,7 @@ def _results(dataset: Any) -> Iterator[Any]:
     # and end the whole process once Ray is shut down.
     bundles, _, executor = dataset._execute_to_iterator()
     cluster.before_leaving(partial(executor.shutdown, force=True))
-    for bundle in bundles:
-        for block in ray.get(bundle.block_refs):
-            yield from map(pickle.loads, block["item"].to_pylist() if len(block) else ())
+    with _plainly():
+        for bundle in bundles:
+            for block in ray.get(bundle.block_refs):
+                yield from map(pickle.loads, block["item"].to_pylist() if len(block) else ())

@@ -21,6 +21,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from lexmill.runtime import cluster, resources, storage
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.faults import StorageFault, StoreFault
 from lexmill.runtime.progress import log
 from lexmill.training import stopping
 from lexmill.training.history import End, Progress
@@ -99,6 +100,10 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
         except ray.train.TrainingFailedError as error:
             if stopping.asked.is_set():
                 raise stopping.Stopped from None
+            causes = getattr(error, "worker_failures", {}).values()
+            fault = next((cause for cause in causes if isinstance(cause, StorageFault)), None)
+            if fault and not isinstance(fault, StoreFault):  # new workers would find the same disk
+                raise fault from None
             if isinstance(getattr(error, "controller_failure", 0), WorkerGroupStartupTimeoutError):
                 if (waits := waits + 1) == WAITS:
                     raise UserError(
@@ -107,7 +112,7 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
                     ) from None
                 log.info("  waiting for room for %d workers", workers)
             elif (failures := failures + 1) > RESTARTS:
-                raise
+                raise fault or error from None
             else:
                 log.info("  a worker was lost, so all start again from the last checkpoint")
         resources.ask_nodes(bool)

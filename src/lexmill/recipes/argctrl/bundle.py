@@ -64,6 +64,8 @@ class Bundle:
         if folder is None:
             raise UserError(f"{storage.redact(uri)} is no finished argctrl run: it has no {CARD}.")
         card = read_versioned(f"{folder}/{CARD}")
+        if not storage.exists(f"{folder}/config.json"):
+            raise UserError(f"{folder} is not finished. Run its command again first.")
 
         def labeller(name: str) -> Model:
             place = card["labellers"][name]
