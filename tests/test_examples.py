@@ -131,6 +131,24 @@ def test_conll_columns_by_number_and_a_hash_as_a_token(read):
     assert (row["words"], row["tags"]) == (["a", "#"], ["B-NP", "I-NP"])
 
 
+def test_a_header_above_conll_is_no_token(read):
+    (row,) = read("tag", "a.tsv", "Token\tTag\nword\tO\n")
+    assert (row["words"], row["tags"]) == (["word"], ["O"])
+
+
+@pytest.mark.parametrize(
+    "start", ["Export\r\rid\ttext\r1\t", "sep=;\ntext;date\n", '\ufeff{"text":']
+)
+def test_a_table_saved_as_txt_is_not_taken_for_lines_of_text(read, start):
+    content = f'{start}"hello"' + "}" * ("{" in start)
+    assert read("classify", "a.txt", content, labelled=False) == [{"text": "hello"}]
+
+
+def test_answers_and_their_start_as_pandas_saves_them(read):
+    (row,) = read("qa", "a.csv", "context,question,answers,start\nab c ab,why,['ab' 'c'],5.0\n")
+    assert (row["answers"], row["start"]) == (["ab", "c"], 5)
+
+
 def test_decimal_commas(read):
     assert [row["label"] for row in read("regress", "a.csv", "text;label\na;0,5\nb;1,250\n")] == [
         "0.5",

@@ -99,6 +99,11 @@ def test_which_values_are_an_entitys_names(tmp_path, content, expected):
     assert pairs(entity)[0][1] == expected[0]
 
 
+def test_a_row_of_totals_is_no_entity_and_a_company_of_that_name_is(tmp_path):
+    table = "id,name,price\nTOTAL,Total SE,3\n007,NA,4\nTotal,,7\n"
+    assert set(entities(tmp_path, write(tmp_path / "a.csv", table))) == {"TOTAL", "007"}
+
+
 def test_a_second_file_adds_attributes_and_no_names(tmp_path):
     colours = write(tmp_path / "a.csv", "id,colour\n1,red\n")
     products = write(tmp_path / "b.csv", "id,maker,model\n1,Acme,X1\n")

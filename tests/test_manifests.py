@@ -18,9 +18,10 @@ from support import DATA, LEXMILL, ROOT, needs_data, started
 import lexmill
 from lexmill import UserError
 from lexmill.cli import main
-from lexmill.deploy import kustomize, pods
+from lexmill.deploy import kubernetes, kustomize, pods
 from lexmill.deploy.manifests import Kubernetes, Workload, as_yaml, render
 from lexmill.runtime.cluster import KEEPALIVE, NODE_VARIABLES
+from lexmill.runtime.settings import read_config
 
 TOOLS = ROOT / ".tools/bin"
 PROGRAMS = {
@@ -188,8 +189,8 @@ def test_what_no_api_server_checks(kind, overlay):
         ServeDeploySchema.model_validate(yaml.safe_load(resource["spec"]["serveConfigV2"]))
 
 
-@given(st.text(), st.text())
-def test_any_text_stays_text_or_is_refused(out, value):
+@given(out=st.text(), value=st.text())
+def test_any_text_stays_text_or_is_refused(tmp_path_factory, out, value):
     work = Workload(["run", "--out", out], [], {"topics": value})
     with suppress(UserError):
         job = render(Kubernetes(name="a", image="a"), work)[-1]
@@ -198,6 +199,10 @@ def test_any_text_stays_text_or_is_refused(out, value):
         assert job["spec"]["entrypoint"].split() == words
     files = next(yaml.safe_load_all(as_yaml(render(Kubernetes("cluster", "a"), work))))
     assert yaml.safe_load(files["data"]["settings.yaml"]) == {"topics": value}
+    (mounted := tmp_path_factory.getbasetemp() / "a.yaml").write_text(
+        files["data"]["settings.yaml"]
+    )
+    assert read_config(str(mounted)) == {"topics": value}
 
 
 def test_the_command_prints_only_manifests_even_without_credentials():
@@ -211,6 +216,14 @@ def test_the_command_prints_only_manifests_even_without_credentials():
     kinds = [own["kind"] for own in yaml.safe_load_all(done.stdout)]
     assert kinds == ["ConfigMap", "NetworkPolicy", "RayJob"], done.stderr
     assert "Cannot reach s3://a/b" in done.stderr
+
+
+@pytest.mark.parametrize("ending", ["", "-mistyped"])
+def test_a_missing_bucket_is_warned_of(bucket, caplog, monkeypatch, ending):
+    monkeypatch.setattr(kubernetes.log, "propagate", True)
+    with caplog.at_level("INFO", "lexmill"):
+        assert kubernetes._if_reachable(f"{bucket}{ending}/run")
+    assert ("s3://bucket-mistyped was not found" in caplog.text) == bool(ending)
 
 
 def test_a_service_gets_its_own_keys_and_none_of_the_runs():

@@ -2,6 +2,8 @@ import csv
 import gzip
 import io
 import json
+import lzma
+import random
 import tarfile
 import zipfile
 
@@ -12,7 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import write
 
-from lexmill.formats.records import read_records
+from lexmill.formats import cells
+from lexmill.formats.records import Numbers, read_records
+from lexmill.formats.vectors import read_vectors
+from lexmill.formats.writing import write_rows
 from lexmill.runtime.errors import UserError
 
 ROWS = [
@@ -34,11 +39,11 @@ def parquet():
     return stream.getvalue()
 
 
-def zipped():
+def zipped(other="__MACOSX/in/._a.csv"):
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         archive.writestr("in/a.csv", delimited())
-        archive.writestr("__MACOSX/in/._a.csv", b"\0\5")
+        archive.writestr(other, b"\0\5")
     return stream.getvalue()
 
 
@@ -65,6 +70,13 @@ SAVED = {
     "title-like-a-column.csv": "Text\n" + delimited(),
     "sep.csv": "sep=;\n" + delimited(separator=";"),
     "empty-rows.csv": delimited().replace("\r\n", "\r\n,\r\n\r\n"),
+    "notes.csv": "Text:,Our survey\nDate:,May\n\n" + delimited(),
+    "spaced.csv": delimited().replace("id,", "id, ").replace(',"', ', "'),
+    "wrapped-name.csv": delimited(header=("id", "text", "price\n(EUR)")),
+    "joined.csv": delimited(ROWS[:1]) + "\ufeff" + delimited(ROWS[1:], header=("ID", "Text")),
+    "markdown.txt": f"```\n{delimited(separator='|')}```".replace("text\r", "text\n---|:---\r"),
+    "joined.jsonl": "".join(f"\ufeff{json.dumps(row)}\n" for row in ROWS),
+    "array.txt": json.dumps(ROWS),
     "packed.csv.gz": gzip.compress(delimited().encode()),
     "lines.jsonl": "\n\n".join(map(json.dumps, ROWS)),
     "array.json": json.dumps(ROWS, indent=1),
@@ -89,8 +101,17 @@ def test_tabs_with_quotes_as_plain_characters(tmp_path):
 
 
 def test_a_lone_column_keeps_its_commas(tmp_path):
-    file = write(tmp_path / "a.csv", 'text\nOne, two\n"Three, four"\n')
-    assert [row["text"] for row in read(file)] == ["One, two", "Three, four"]
+    file = write(tmp_path / "a.csv", 'text\nOne, two\n"Three, four"\nText, too\n')
+    assert [row["text"] for row in read(file)] == ["One, two", "Three, four", "Text, too"]
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_a_decompressor_may_pause_inside_a_character(tmp_path, shift):
+    text = "x" * shift + "".join(
+        random.Random(0).choices("日本語文章東西南北春夏秋冬山川", k=200_000)
+    )
+    file = write(tmp_path / "a.csv.xz", lzma.compress(f"text\n{text}".encode(), preset=0))
+    assert read(file) == [{"id": None, "text": text}]
 
 
 @pytest.mark.parametrize(
@@ -104,9 +125,11 @@ def test_a_lone_column_keeps_its_commas(tmp_path):
         ("a.json", "[" * 100_000, "not a JSON object or a list"),
         ("a.csv", "id,text\n1,Это предложение написано по-русски.\n".encode("cp1251"), "as UTF-8"),
         ("a.xlsx", zipped(), "Save it as CSV"),
+        ("a.csv", zipped("[Content_Types].xml"), "a.csv is a spreadsheet"),
+        ("a.txt", r"{\rtf1 text", "formatted document"),
         ("a.parquet", parquet()[:-20], "cut short or corrupt"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_file_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
@@ -121,3 +144,37 @@ def test_what_a_csv_writer_writes_reads_back(tmp_path_factory, texts, separator)
     rows = [{"id": str(number), "text": text} for number, text in enumerate(texts)]
     file = write(tmp_path_factory.getbasetemp() / "any.csv", delimited(rows, separator))
     assert read(file) == rows
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_no_written_cell_is_a_formula_and_ids_read_back(tmp_path, suffix):
+    values = ["=1+1", "-x7", "@me", " +a", "007", "-1.5", "'tis"]
+    rows = [{"id": value, "text": value, "=sum": None} for value in values]
+    path = tmp_path / f"a.{suffix}"
+    write_rows(str(path), pa.schema(dict.fromkeys(rows[0], pa.string())), rows)
+    found = read(write(path, path.read_bytes()))
+    assert [row["id"] for row in found] == values
+    assert [row["text"] for row in found] == ["'=1+1", "'-x7", "'@me", "' +a", *values[4:]]
+    assert "'=sum" in path.read_text()
+
+
+@given(st.lists(st.text(" '\"\\,a\n")), st.sampled_from([", ", " ", "\n "]))
+def test_a_list_reads_back_as_python_and_numpy_print_it(texts, gap):
+    assert cells.as_list(f"[{gap.join(map(repr, texts))}]") == texts
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [("count", ["1.500"]), ("count", ["0,5", "1,500"]), ("prior", ["1.500", "0,5"])],
+)
+def test_a_number_that_may_have_a_separator_of_thousands_is_refused(tmp_path, key, values):
+    file, numbers = write(tmp_path / "a.csv", "\nx;".join([f"id;{key}", *values])), Numbers()
+    with pytest.raises(UserError, match=r"may mean 1\.5 or 1500"):
+        [numbers.count(record, key) for record in read_records(file, ["id"])]
+
+
+@pytest.mark.parametrize(("last", "names"), [("4,6", ["a", "b"]), ("4,7", ["a", "b", "Total"])])
+def test_neither_a_row_of_totals_nor_an_index_is_part_of_the_vectors(tmp_path, last, names):
+    file = write(tmp_path / "a.csv", f"Unnamed: 0,word,x,y\n0,a,1,2\n1,b,3,4\n2,Total,{last}\n")
+    found = dict(read_vectors([file]))
+    assert (list(found), found["b"].tolist()) == (names, [3, 4])

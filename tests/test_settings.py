@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +28,8 @@ def test_values_take_their_fields_types():
         ("train=2", "Unknown setting 'train'"),
         ("seed.x=2", "Unknown setting 'seed.x'"),
         ("train.epochs=many", "train.epochs=many is not allowed"),
+        ("train.max_steps=10.000", "needs a whole number"),
+        ("train.learning_rate=0,001", "such as 0.5"),
         ("train.epochs=0", ">= 1"),
         ("train.learning_rate=nan", "not allowed"),
         ("train.zero=4", "Choose from: 0, 1, 2, 3"),
@@ -66,6 +70,26 @@ def test_any_value_is_taken_or_refused_clearly(key, value):
     else:
         message = key
     assert key in message
+
+
+@pytest.mark.parametrize(
+    ("text", "typed"),
+    [
+        ("model: 1e5\ntopics: [NA, null, 007]", {"model": "1e5", "topics": "NA,null,007"}),
+        ("train:\n\u00a0 epochs:\u00a0007", {"train.epochs": 7}),
+        ("train.learning_rate: .5\nseed: ' 3'", {"train.learning_rate": 0.5, "seed": 3}),
+        ("train:\n  # epochs: 2\nsynonyms:\n", {}),
+        (json.dumps({"topics": ["🚲 lanes"]}), {"topics": "🚲 lanes"}),
+    ],
+)
+def test_a_config_file_as_people_type_it(tmp_path, text, typed):
+    file = write(tmp_path / "c.yaml", text)
+    assert RECIPE.settings(read_config(file.uri)) == RECIPE.settings(typed)
+
+
+def test_invalid_yaml_is_refused_with_its_line(tmp_path):
+    with pytest.raises(UserError, match=r"c\.yaml, line 2: .*single quotes"):
+        read_config(write(tmp_path / "c.yaml", "seed: 1\ndata.train: *.csv").uri)
 
 
 def test_a_block_that_comes_twice_is_refused(tmp_path):

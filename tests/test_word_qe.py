@@ -139,6 +139,11 @@ def test_files_that_do_not_match_are_refused(changes, message, tmp_path):
         read(tmp_path, {part: own for part, own in (FILES | changes).items() if own})
 
 
+def test_a_no_break_space_parts_words_if_the_tags_count_them_so(tmp_path):
+    (row,) = read(tmp_path, FILES | {"tags": "OK\u00a0BAD OK OK OK\n"})
+    assert (row["pair"], row["word_tags"]) == ("x y", ["BAD", "OK"])
+
+
 def test_a_folder_cannot_bring_the_test_set_into_training(tmp_path):
     keys = {"data.train": SAMPLE / "en-de", "data.test": SAMPLE / "en-de/test.*"}
     with pytest.raises(UserError, match=r"test\.mt is in both data\.train and data\.test"):

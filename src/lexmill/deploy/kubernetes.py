@@ -93,11 +93,14 @@ class _Service(Serving, Linking, predicting.Settings):
 
 def _if_reachable(out: str) -> str:
     """The cluster may have credentials that this machine lacks."""
+    bucket = "/".join(out.split("/")[:3])
     try:
         storage.require_reachable(f"{out}/steps")
     except UserError as error:
         log.info("warning: %s The plan takes nothing as cached.", error)
         return ""
+    if not storage.exists(bucket):
+        log.info("warning: %s was not found. Create it before the job starts.", bucket)
     return out
 
 

@@ -15,7 +15,8 @@ from lexmill.runtime.tables import Row
 Line = tuple[str, list[str]]
 """A mention's place for messages, and its start, end, text, type and ids."""
 
-_ABSTRACTS = re.compile(r"\d+\|t\||\d+\r?\n[^\n]+\n(\s*\d+\r?\n[^\n]+\n)*\d+\t\d+\t")
+_ABSTRACTS = re.compile(r"\d+\|t\||\d+\n[^\n]+\n(\s*\d+\n[^\n]+\n)*\d+\t\d+\t")
+_COLUMNS = ("mention", "text", "entity", "gold", "start", "end", "id")
 
 
 class Annotated:
@@ -46,12 +47,10 @@ class Annotated:
         elif member.suffix == "concept":
             lines = ((n, line.strip().split("||")) for n, line in records.filled_lines(member))
             self._concepts[stem] = [(f"{member.place}, line {n}", _ncbi(c)) for n, c in lines]
-        elif member.suffix == "txt" and not re.search(
-            r"(?im)^(mention|text)\t|\t(mention|text)\b", start
-        ):
+        elif member.suffix == "txt" and not records.has_header(member, _COLUMNS):
             with reading.as_text(member.stream, member.place) as text:
                 text.reconfigure(newline="")  # offsets count the file's own line ends
-                self._texts[stem] = "".join(records.bounded_lines(text, member.place))
+                self._texts[stem] = reading.read_whole(text, member.place)
         else:
             return None
         return ()

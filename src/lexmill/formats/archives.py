@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, TypeVar
 
 from lexmill.runtime import reading
@@ -17,6 +18,9 @@ from lexmill.runtime.reading import InputFile
 T = TypeVar("T")
 
 _HIDDEN = re.compile(r"(^|/)(\.[^/.]|__MACOSX)")
+_OFFICE_SUFFIX = re.compile(r"xls[xmb]?|od[st]|docx?|numbers|pages|pdf|rtf")
+_OFFICE_STARTS = (b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf")
+_OFFICE_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,13 @@ class Member:
         match = re.search(r"\.(\w+)$", plain_name(self.name))
         return match[1].lower() if match else ""
 
-    @property
+    @cached_property
     def start(self) -> str:
         """Its first characters, by which to tell its format. Nothing is consumed."""
         encoding = reading.encoding_of(self.stream) or "ascii"
-        return self.stream.peek()[:16384].decode(encoding, "ignore").lstrip()
+        return re.sub(
+            r"\r\n?", "\n", self.stream.peek()[:16384].decode(encoding, "ignore").lstrip()
+        )
 
 
 def each_member(read: Callable[[Member], Iterable[T]], files: Iterable[InputFile]) -> Iterator[T]:
@@ -77,13 +83,11 @@ def _members(outer: Member) -> Iterator[Member]:
     def inner(name: str, raw: object) -> Member:
         return Member(f"{outer.name}/{name}", f"{outer.place}/{name}", reading.decompressed(raw))
 
-    if outer.suffix in ("xlsx", "xls", "ods", "docx", "doc", "pdf"):
-        raise UserError(
-            f"{outer.place}: Lexmill does not read this format. Save it as CSV or text."
-        )
+    head = outer.stream.peek()
+    if _OFFICE_SUFFIX.fullmatch(outer.suffix) or head.startswith(_OFFICE_STARTS):
+        raise _office_file(outer)
     if outer.suffix in ("pickle", "pkl"):
         raise UserError(f"{outer.place} is a pickle, which can run any code. Save it as JSON.")
-    head = outer.stream.peek()
     if head[257:262] == b"ustar":
         with tarfile.open(fileobj=outer.stream, mode="r:") as tar:
             for entry in tar:
@@ -92,11 +96,20 @@ def _members(outer: Member) -> Iterator[Member]:
             _require_end(outer.stream, tar.offset)
     elif head.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(outer.stream) as archive:
+            if _OFFICE_PARTS.intersection(archive.namelist()):
+                raise _office_file(outer)
             for name in archive.namelist():
                 if not name.endswith("/") and not _HIDDEN.search(name):
                     yield inner(name, open_zipped(archive, name, outer.place))
     else:
         yield outer
+
+
+def _office_file(member: Member) -> UserError:
+    return UserError(
+        f"{member.place} is a spreadsheet or a formatted document, which Lexmill does not read. "
+        "Save it as CSV or text."
+    )
 
 
 def _require_end(stream: io.BufferedReader, offset: int) -> None:

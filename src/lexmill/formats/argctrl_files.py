@@ -14,8 +14,8 @@ from urllib.parse import unquote
 
 from lexmill.formats.archives import Member, open_members
 from lexmill.formats.arguments import CON, NO_ARGUMENT, PRO, TEXT, parse_stance
-from lexmill.formats.records import Record, read_records, sound_records
-from lexmill.runtime import reading, storage
+from lexmill.formats.records import Record, read_records, sound_records, whole_text
+from lexmill.runtime import storage
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Outcome, Rejected, Row
@@ -151,13 +151,8 @@ def _document(member: Member) -> Row:
     match = re.fullmatch(r"(.+?)_(PRO|CON)_(.+)\.txt(\.\w+)?", posixpath.basename(member.name))
     if not match:
         raise UserError(f"{member.place} is not named <topic>_<PRO|CON>_<aspect>.txt.")
-    with reading.as_text(member.stream, member.place) as text:
-        code = {
-            "topic": _from_name(match[1]),
-            "stance": match[2],
-            "aspects": [_from_name(match[3])],
-        }
-        return {"id": member.name, "text": text.read(), "score": 0.0, "joined": True, **code}
+    code = {"topic": _from_name(match[1]), "stance": match[2], "aspects": [_from_name(match[3])]}
+    return {"id": member.name, "text": whole_text(member), "score": 0.0, "joined": True, **code}
 
 
 def _argument(record: Record, place: str, default_topic: str) -> Outcome:

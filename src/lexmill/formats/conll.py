@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from typing import IO
 
 from lexmill.formats.archives import Member
-from lexmill.formats.records import bounded_lines
-from lexmill.runtime import reading
+from lexmill.formats.records import numbered_lines
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
 
 DOCUMENT_START = "-DOCSTART-"
+MAX_TOKENS = 1_000_000
+_HEADER = re.compile(
+    r"(\S+\s+){0,2}(token|word|form)s?(\s+\S+)*\s+(\w+_)?(tag|label|ner)s?\s*", re.I
+)
 # In `# # I-NP` and `# -X- _ O`, the `#` is a token.
 _REMARK = re.compile(r"# (?!# |-X- )\s*\S+\s+\S")
 _TAGGED = re.compile(r"(\S+\s+){1,4}(O|[BIESLU]-\S+)\s*")
@@ -77,14 +80,18 @@ def write_conll(stream: IO[bytes], rows: Iterable[Row]) -> None:
 def _sentences(member: Member) -> Iterator[tuple[int, dict[int, list[str]]]]:
     """Each sentence's document, and the cells of its lines by their numbers."""
     document, rows = 0, dict[int, list[str]]()
-    with reading.as_text(member.stream, member.place) as text:
-        for number, line in enumerate(itertools.chain(bounded_lines(text, member.place), [""]), 1):
-            if line.strip() and not line.startswith(DOCUMENT_START):
-                rows |= {} if _REMARK.match(line) else {number: _cells(line)}
-                continue
+    for number, line in itertools.chain(numbered_lines(member), [(0, "")]):
+        if not line.strip() or line.startswith(DOCUMENT_START):
             if rows:
                 yield document, rows
             document, rows = document + line.startswith(DOCUMENT_START), {}
+        elif len(rows) == MAX_TOKENS:
+            raise UserError(
+                f"{member.place}, line {number}: a sentence may have {MAX_TOKENS:,} tokens at "
+                "most. Put a blank line after each."
+            )
+        elif not (_REMARK.match(line) or (number == 1 and _HEADER.fullmatch(line))):
+            rows[number] = _cells(line)
 
 
 def _cells(line: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexmill.formats import cells, ditto, obo, records
+from lexmill.formats import cells, ditto, obo, records, totals
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
 from lexmill.formats.records import Record, column_key
@@ -77,11 +77,15 @@ def entity_row(
 ) -> Row:
     """`naming` are the attributes that make its name, if they are not the usual ones."""
     filled = [(key, text) for key, value in pairs if (text := " ".join(value.split()))]
-    kept = [pair for pair in filled if pair[0] in naming or not _BOOKKEEPING.fullmatch(pair[0])]
+    given_names = set(naming)
+    kept = [
+        pair for pair in filled if pair[0] in given_names or not _BOOKKEEPING.fullmatch(pair[0])
+    ]
     naming = naming or _naming(tuple(dict.fromkeys(key for key, _ in kept)))
-    names = [pair for key in naming for pair in kept if pair[0] == key]
+    ranks = {key: rank for rank, key in enumerate(naming)}
+    names = sorted((pair for pair in kept if pair[0] in ranks), key=lambda pair: ranks[pair[0]])
     if len({key for key, _ in names}) > 1:
-        kept = [pair for pair in kept if pair not in names]
+        kept = [pair for pair in kept if pair[0] not in ranks]
         names = [("name", " ".join(value for _, value in names))]
     aliases = [value for _, value in names] + [v for key, v in kept if ALIASES.fullmatch(key)]
     return {
@@ -143,25 +147,23 @@ def _with_ids(key: str, member: Member) -> Iterator[tuple[str, Record]]:
         raise UserError(f"{error}\nSet id_column to the column that holds the ids.") from None
 
 
-def _from_table(columns: Columns, member: Member) -> Iterator[Row]:
+def _from_table(columns: Columns, member: Member) -> Iterator[Outcome]:
     numbers, id_key = records.Numbers(), column_key(columns.id_column)
     given = [column_key(name) for name in columns.name_column]
     for number, (id, record) in enumerate(_with_ids(id_key, member)):
-        count = next((numbers.read(record, k) for k in _COUNTS if record.get(k) is not None), 1)
-        if count < 0:
-            raise record.error(f"the count {count:g} is below 0.")
+        count = numbers.count(record, *_COUNTS)
         fields = {k: v for k, v in record.fields.items() if k not in (id_key, *_COUNTS)}
         for key in (key for key in _WRAPPERS if isinstance(fields.get(key), dict)):
             fields |= {column_key(inner): value for inner, value in fields.pop(key).items()}
         naming = given or _naming(tuple(fields))
         fields |= {id_key: id} if id_key in given else {}
-        pairs = [
-            p for key, value in fields.items() for p in _pairs(record, key, value, key in naming)
-        ]
+        named = set(naming)
+        pairs = [p for k, value in fields.items() for p in _pairs(record, k, value, k in named)]
         row = entity_row(id, pairs, count, naming or [""])
         if not number:
             _tell_naming(record, [key for key in naming if key in fields], row, bool(given))
-        yield row
+        is_total = naming and not row["aliases"] and totals.may_name_total(id)
+        yield Rejected("a row of totals", id) if is_total else row
 
 
 def _tell_naming(record: Record, naming: list[str], row: Row, is_given: bool) -> None:

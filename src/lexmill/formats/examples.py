@@ -1,6 +1,5 @@
 """A user's rows for a task, from tables, CoNLL, SQuAD or lines of text, in one shape."""
 
-import ast
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +13,6 @@ from lexmill.formats.blocks import read_table
 from lexmill.formats.columns import ROLES, Columns, Kind, Layout
 from lexmill.formats.conll import has_tags, read_conll
 from lexmill.formats.records import Record, column_key
-from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
@@ -76,10 +74,9 @@ def member_rows(
 ) -> Iterator[Outcome]:
     """`more` gives further columns from a table's record."""
     if is_plain_text(layout, member):
-        with reading.as_text(member.stream, member.place) as text:
-            for number, line in enumerate(records.bounded_lines(text, member.place), 1):
-                if line.strip() or not layout.labelled:
-                    yield {"id": f"{member.name}:{number}", "text": line.rstrip(), "prompt": ""}
+        for number, line in records.numbered_lines(member):
+            if line.strip() or not layout.labelled:
+                yield {"id": f"{member.name}:{number}", "text": line.rstrip(), "prompt": ""}
     elif _is_conll(layout, member) and not _is_table(layout, member):
         token, _, tag = (int(key) if key.isdecimal() else 0 for key in layout.given)
         for one in read_conll(member, token, tag, tagged=layout.labelled):
@@ -107,10 +104,8 @@ def _is_table(layout: Layout, member: Member) -> bool:
 
 
 def _has_header(layout: Layout, member: Member) -> bool:
-    """Spreadsheets save tables as `.txt` too. In running text, a space follows a comma."""
-    names = re.split(r"\t|[,;|](?! )", line := member.start.partition("\n")[0])
-    named = sum(key in ("id", *layout.header) for key in map(column_key, names))
-    return named > 1 or (named == 1 and "\t" in line and layout.kind != "tag")
+    """In CoNLL, a word that is a column's name is chance."""
+    return records.has_header(member, {"id", *layout.header}, one_is_enough=layout.kind != "tag")
 
 
 def _from_table(layout: Layout, member: Member, more: Callable[[Record], Row]) -> Iterator[Outcome]:
@@ -200,11 +195,10 @@ def _listed(record: Record, key: str) -> list[str] | None:
     """A list, also as JSON or pandas spell one in a cell. None for any other value."""
     value = record.get(key)
     if isinstance(value, str) and re.fullmatch(r"""\[(['"].*['"]|[\d, ]*)\]""", value, re.DOTALL):
-        gaps = r"""(?<=['"])\s+(?=['"])""" if value[1] in "'\"" else r"(?<=\d)\s+(?=\d)"
         try:
-            value = ast.literal_eval(re.sub(gaps, ",", value))  # NumPy writes no commas
-        except (SyntaxError, ValueError):
-            raise record.error(f"{key!r} looks like a list, and is none.") from None
+            value = cells.as_list(value)
+        except ValueError as error:
+            raise record.error(f"{key!r} looks like a list, and is none: {error}.") from None
     return list(map(str, value)) if isinstance(value, list) else None
 
 

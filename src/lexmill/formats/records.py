@@ -6,8 +6,9 @@ Column names match in any letter case and spelling of spaces. Values of delimite
 import csv
 import itertools
 import json
+import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
@@ -16,20 +17,21 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lexmill.formats import cells, delimited
 from lexmill.formats.archives import Member, open_members
+from lexmill.formats.delimited import SEPARATORS as SEPARATORS
+from lexmill.formats.delimited import NoHeaderError as NoHeaderError
+from lexmill.formats.delimited import quoting_of as quoting_of
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 
-MAX_RECORD_CHARS = 64 << 20
-_SAMPLE_LINES = 5000
-_TITLE_LINES = 20
-SEPARATORS = "\t,;|"
+MAX_RECORD_CHARS = reading.MAX_CHARS
+_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE](\+?\d{1,2}|-\d{1,3}))?")
+_THOUSANDS = re.compile(r"\D?[1-9]\d{0,2}([.,])\d{3}")
+_TABLE_START = re.compile(rb'(\xef\xbb\xbf)?(\[?\{"|"?sep=[\t,;|])')
+_ID_KEYS = ("id", "document")
 _decode_object = msgspec.json.Decoder(dict).decode
-
-
-class NoHeaderError(UserError):
-    """A delimited file names none of the columns that were looked for."""
 
 
 @dataclass(frozen=True)
@@ -60,28 +62,51 @@ class Record:
 
     def number(self, *names: str) -> float:
         text = self.text(*names)
-        if not re.fullmatch(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
-            raise self.error(f"{text!r} is not a number.")
-        return float(text.replace(",", ".").replace("\u2212", "-"))
+        plain = text.replace(",", ".").replace("\u2212", "-")
+        if not _NUMBER.fullmatch(text) or math.isinf(value := float(plain)):
+            raise self.error(f"{text[:60]!r} is not a number.")
+        return value
 
 
 class Numbers:
     """Reads a column's numbers. `1,250` is refused unless earlier ones show a decimal comma.
 
-    If they do, `1.250` is.
+    If any do, `1.250` is.
     """
 
-    _thousands = ","
+    _has_commas = False
+    _pointed: tuple[Record, str] | None = None
 
     def read(self, record: Record, key: str) -> float:
         text, value = record.text(key), record.number(key)
-        if re.fullmatch(rf"\D?[1-9]\d{{0,2}}[{self._thousands}]\d{{3}}", text):
-            raise record.error(
-                f"{text} may mean {value} or {value * 1000:.0f}. Save the numbers with a decimal "
-                "point and no separator of thousands."
-            )
-        self._thousands = "." if "," in text else self._thousands
+        mark = match[1] if (match := _THOUSANDS.fullmatch(text)) else ""
+        if mark == "," and not self._has_commas:
+            raise _ambiguous(record, key)
+        if mark == ".":
+            self._pointed = record, key
+        self._has_commas |= "," in text
+        if self._has_commas and self._pointed:
+            raise _ambiguous(*self._pointed)
         return value
+
+    def count(self, record: Record, *keys: str) -> float:
+        """From the first of these columns that is filled, or 1. A `count` is seldom a fraction."""
+        if not (key := next((key for key in keys if record.get(key) is not None), "")):
+            return 1
+        given = record.fields[key]
+        if key == "count" and isinstance(given, str) and _THOUSANDS.fullmatch(given.strip()):
+            raise _ambiguous(record, key)
+        if (count := self.read(record, key)) < 0:
+            raise record.error(f"the count {count:g} is below 0.")
+        return count
+
+
+def _ambiguous(record: Record, key: str) -> UserError:
+    value = record.number(key)
+    return record.error(
+        f"{record.text(key)} may mean {value} or {value * 1000:.0f}. Save the numbers with a "
+        "decimal point and no separator of thousands."
+    )
 
 
 def keys_of(record: Record) -> list[str]:
@@ -112,7 +137,21 @@ def sound_records(member: Member, header: Collection[str], numbered: int = 0) ->
 def holds_records(member: Member) -> bool:
     """Whether a file is a table or JSON, and not running text."""
     suffixes = ("csv", "tsv", "tab", "json", "jsonl", "ndjson", "parquet")
-    return member.suffix in suffixes or member.stream.peek().startswith(b'{"')
+    return member.suffix in suffixes or bool(_TABLE_START.match(member.stream.peek()))
+
+
+def has_header(member: Member, names: Collection[str], *, one_is_enough: bool = True) -> bool:
+    """Whether a line near the start has two of these names, or one of them and a tab.
+
+    Spreadsheets save tables as `.txt` too. In running text, a space follows a comma.
+    """
+    for line in member.start.split("\n")[: delimited.TITLE_LINES]:
+        named = {column_key(part) for part in re.split(r"\t|[,;|](?! )", line)}.intersection(names)
+        if len(named) > 1:
+            return True
+        if "\t" in line.strip():  # what follows is rows, since no title has two cells
+            return bool(named) and one_is_enough
+    return False
 
 
 def member_records(member: Member, header: Collection[str], numbered: int = 0) -> Iterator[Record]:
@@ -126,39 +165,48 @@ def member_records(member: Member, header: Collection[str], numbered: int = 0) -
         return
     with reading.as_text(member.stream, member.place) as text:
         lines = bounded_lines(text, member.place)
-        sample = list(itertools.islice(lines, _SAMPLE_LINES))
+        sample = delimited.take_sample(lines)
         start = next((line.strip() for line in sample if line.strip()), "")
-        lines = itertools.chain(sample, lines)
-        if member.suffix in ("json", "jsonl", "ndjson") or start.startswith('{"'):
-            yield from _json(member.place, start, lines)
+        if member.suffix in ("json", "jsonl", "ndjson") or start.startswith(('{"', '[{"')):
+            yield from _json(member.place, start, itertools.chain(sample, lines))
         elif start:
             yield from _delimited(member.place, sample, lines, header, numbered)
 
 
 def bounded_lines(text: IO[str], place: str) -> Iterator[str]:
+    """Joined files have a byte-order mark where each began."""
     for number in itertools.count(1):
         if not (line := text.readline(MAX_RECORD_CHARS)):
             return
         if len(line) == MAX_RECORD_CHARS:
             raise UserError(f"{place}, line {number}: a line may hold 64 Mi characters at most.")
-        yield line
+        yield line.removeprefix("\ufeff")
+
+
+def numbered_lines(member: Member) -> Iterator[tuple[int, str]]:
+    """By their numbers and without their ends."""
+    with reading.as_text(member.stream, member.place) as text:
+        for number, line in enumerate(bounded_lines(text, member.place), 1):
+            yield number, line.rstrip("\n")
 
 
 def filled_lines(member: Member) -> Iterator[tuple[int, str]]:
-    """The lines that hold more than spaces, by their numbers and without their ends."""
+    """The `numbered_lines` that hold more than spaces."""
+    return (numbered for numbered in numbered_lines(member) if numbered[1].strip())
+
+
+def whole_text(member: Member) -> str:
     with reading.as_text(member.stream, member.place) as text:
-        for number, line in enumerate(bounded_lines(text, member.place), 1):
-            if line.strip():
-                yield number, line.rstrip("\n")
+        return reading.read_whole(text, member.place)
 
 
 @lru_cache(maxsize=1024)
 def _column_keys(names: tuple[str, ...]) -> list[str]:
     """Of names with one key, such as `_id` and `id`, the one spelt like the key gets it."""
-    keys: dict[str, None] = {}
+    keys, spelt = dict[str, None](), set(names)
     for number, name in enumerate(names):
         key = column_key(name)
-        keys[f"{key} {number}" if key in keys or (key != name and key in names) else key] = None
+        keys[f"{key} {number}" if key in keys or (key != name and key in spelt) else key] = None
     return list(keys)
 
 
@@ -202,14 +250,15 @@ def _parquet(member: Member) -> Iterator[Record]:
 
 
 def _json(place: str, start: str, lines: Iterator[str]) -> Iterator[Record]:
-    if start == "{" or start.startswith("["):
+    goes_on = start.endswith(("{", "[", ",")) and not start.endswith("},")
+    if goes_on or start.startswith("["):
         yield from _json_document(place, lines)
         return
     for number, line in enumerate(lines, 1):
         if line.strip():
             record = json_record(place, number, line)
             if record.problem and not line.endswith("\n"):
-                raise record.error("the file is cut short here.")
+                raise record.error("the file is cut short here, or this is not a JSON object.")
             yield record
 
 
@@ -228,77 +277,25 @@ def _json_document(place: str, lines: Iterator[str]) -> Iterator[Record]:
 
 
 def _delimited(
-    place: str, sample: list[str], lines: Iterator[str], header: Collection[str], numbered: int
+    place: str, sample: list[str], rest: Iterator[str], wanted: Collection[str], numbered: int
 ) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_CHARS)
-    skipped, separator, names = _find_header(sample, header)
-    earlier = csv.reader(sample[: max(skipped - 1, 0)], delimiter=separator or ",")
-    if numbered and any(len(cells) == len(names) > 1 and all(cells) for cells in earlier):
-        skipped, names = 0, []  # a row like those above it, whose text is a column's name
-    named = _column_keys(tuple(names))
-    if not names:
-        if not numbered:
-            wanted = " or ".join(map(repr, list(header)[:8]))
-            raise NoHeaderError(
-                f"{place} has no header with a column named {wanted}. "
-                f"It starts: {sample[0].strip()[:80]!r}"
-            )
-        separator = max(SEPARATORS, key=lambda s: _regularity(sample, s, numbered))
-    quoting = quoting_of(sample[skipped:], separator)
-    reader = csv.reader(
-        itertools.islice(lines, skipped, None), delimiter=separator, quoting=quoting, strict=True
-    )
-    line = skipped + 1
-    try:
-        for cells in reader:
-            # `""` is an empty value in a lone column. Joined files repeat their header.
-            is_row = any(map(str.strip, cells)) or (cells == [""] and len(names) == 1)
-            if is_row and not (len(names) > 1 and [cell.strip() for cell in cells] == names):
-                keys = named or map(str, itertools.count(1))
-                too_many = names and any(map(str.strip, cells[len(names) :]))
-                problem = "more cells than the header has" if too_many else ""
-                yield Record(place, line, dict(zip(keys, cells, strict=False)), problem, names)
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{place}, line {line}: the quotes do not pair up ({error}).") from None
-
-
-def _find_header(sample: list[str], header: Collection[str]) -> tuple[int, str, list[str]]:
-    """How many lines end with the header, its separator and its names; no names if none is found.
-
-    A title may be a column's name too, so a line with several cells goes before one with one.
-    """
-    found = []
-    for number, line in enumerate(sample[:_TITLE_LINES], 1):
-        for separator in SEPARATORS:
-            names = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-            if any(column_key(name) in header for name in names):
-                found.append((number, separator, names))
-    several = [entry for entry in found if sum(bool(column_key(n)) for n in entry[2]) > 1]
-    if found and (not several or several[0][0] > found[0][0] + 3):
-        number, separator, names = max(found[:4], key=lambda entry: (-entry[0], len(entry[2])))
-        return number, separator, names  # a lone column splits at tabs, so commas stay in its text
-    return several[0] if several else (0, "", [])
-
-
-def _regularity(sample: list[str], separator: str, least: int) -> tuple[int, bool]:
-    """How many sample rows have the commonest width, if that is wide enough."""
-    widths = [len(cells) for cells in csv.reader(sample[:200], delimiter=separator) if cells]
-    usual = max(set(widths), key=widths.count)
-    return widths.count(usual) * (usual >= max(least, 2)), separator == "\t"
-
-
-def quoting_of(sample: Iterable[str], separator: str) -> Any:
-    """Tab-separated files come with CSV's quoting, or with quotes as plain characters."""
-    if separator != "\t":
-        return csv.QUOTE_MINIMAL
-    lines = list(sample)
-    try:
-        rows = sum(1 for _ in csv.reader(lines, delimiter=separator, strict=True))
-    except csv.Error as error:
-        sample_ends_in_cell = "end of data" in str(error) and len(lines) > _SAMPLE_LINES - 100
-        return csv.QUOTE_MINIMAL if sample_ends_in_cell else csv.QUOTE_NONE
-    # Two stray quotes far apart would join lines that are each a whole row.
-    widths = {len(line.strip().split("\t")) for line in lines if line.strip()}
-    is_joined = rows < len(lines) - 1 and len(widths) == 1 and widths != {1}
-    return csv.QUOTE_NONE if is_joined else csv.QUOTE_MINIMAL
+    header = delimited.find_header(sample, lambda name: column_key(name) in wanted)
+    if numbered and (not header or delimited.is_like_rows_above(sample, header)):
+        header = delimited.without_header(sample, numbered)
+    if not header:
+        raise NoHeaderError(
+            f"{place} has no header with a column named {' or '.join(map(repr, [*wanted][:8]))}. "
+            f"It starts: {sample[0].strip()[:80]!r}"
+        )
+    names = header.names
+    keys = _column_keys(tuple(names))
+    ids = [key for key in _ID_KEYS if key in keys]
+    for line, row in delimited.read_rows(place, header, sample, rest):
+        fields = dict(zip(keys or map(str, itertools.count(1)), row, strict=False))
+        for key in filter(fields.__contains__, ids):
+            fields[key] = cells.unguarded(fields[key])
+        too_many = names and any(map(str.strip, row[len(names) :]))
+        yield Record(
+            place, line, fields, "more cells than the header has" if too_many else "", names
+        )

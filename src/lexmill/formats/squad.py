@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from lexmill.formats import cells
 from lexmill.formats.records import Record
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
@@ -40,6 +41,8 @@ def answers(record: Record, key: str, context: str) -> Row:
     """The accepted answers, and where the first lies: at its stated start, or nearest to that."""
     given: Any = [] if record.get(key) is None else record.get(key)
     start = record.get("answer_start", "start")
+    if isinstance(given, str) and given not in context and cells.holds_list(given):
+        given = cells.as_list(given)
     if isinstance(given, dict):  # as the `datasets` library holds them
         given, start = given.get("text", []), given.get("answer_start")
         start = next(iter(start), None) if isinstance(start, list) else start
@@ -51,7 +54,8 @@ def answers(record: Record, key: str, context: str) -> Row:
         )
     if not (texts := [text for one in given if (text := str(one).strip())]):
         return {"answers": []}
-    near = int(start) if str(start).isdecimal() else 0
+    whole = str(start).strip().removesuffix(".0")  # as a column with an empty cell has it
+    near = int(whole) if whole.isdecimal() else 0
     places = {context.find(texts[0], near), context.rfind(texts[0], 0, near + len(texts[0]))} - {-1}
     if not places:
         raise record.error(f"the answer {texts[0][:60]!r} is not in its context.")

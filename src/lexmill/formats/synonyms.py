@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.records import filled_lines
-from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 
@@ -14,15 +13,13 @@ from lexmill.runtime.reading import InputFile
 def read_synonyms(files: Sequence[InputFile]) -> dict[str, set[str]]:
     """For each lemma, the lemmas of all its synsets."""
     synonyms: defaultdict[str, set[str]] = defaultdict(set)
-    for file in files:
-        with reading.open_text(file) as lines:
-            for line in lines:
-                # offset, lexicographer file, type, word count in hex, then words with their ids
-                if match := re.match(r"\d{8} \d\d \w ([0-9a-f]{2}) (.*)", line):
-                    entries = match[2].split()[: 2 * int(match[1], 16) : 2]
-                    synset = {re.sub(r"\(\w+\)$", "", e).replace("_", " ").lower() for e in entries}
-                    for lemma in synset:
-                        synonyms[lemma] |= synset
+    for _, line in each_member(filled_lines, files):
+        # offset, lexicographer file, type, word count in hex, then words with their ids
+        if match := re.match(r"\d{8} \d\d \w ([0-9a-f]{2}) (.*)", line):
+            entries = match[2].split()[: 2 * int(match[1], 16) : 2]
+            synset = {re.sub(r"\(\w+\)$", "", e).replace("_", " ").lower() for e in entries}
+            for lemma in synset:
+                synonyms[lemma] |= synset
     return dict(synonyms)
 
 

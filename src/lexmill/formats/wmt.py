@@ -89,6 +89,9 @@ def read_wmt(parts: Parts) -> Iterator[Row]:
         blank: list[Row] = []
         for number, lines in enumerate(itertools.zip_longest(*texts), 1):
             words = {part: words_of(line or "") for part, line in zip(parts, lines, strict=True)}
+            if len(parts) > 2 and not _is_matched(words):  # perhaps no-break spaces do part them
+                parted = {part: " ".join(own).split() for part, own in words.items()}
+                words = parted if _is_matched(parted) else words
             row = {"id": f"{parts['src'].name}:{number}"}
             row |= {"text": " ".join(words["src"]), "pair": " ".join(words["mt"])}
             if not any(words.values()):  # a line of its own, unless only such follow
@@ -120,15 +123,24 @@ def _read_source(sets: Mapping[Source, Parts], source: Source) -> Iterator[Row]:
     return read_wmt(sets[source])
 
 
+def _sizes(words: Mapping[str, list[str]]) -> dict[str, int]:
+    """How many tags each file needs for a line."""
+    source, mt = len(words["src"]), len(words["mt"])
+    return {"source_tags": source, "tags": 2 * mt + 1, "word_tags": mt, "gap_tags": mt + 1}
+
+
+def _is_matched(words: Mapping[str, list[str]]) -> bool:
+    return all(len(words[part]) == size for part, size in _sizes(words).items() if part in words)
+
+
 def _tags(parts: Parts, words: Mapping[str, list[str]], number: int) -> Row:
-    source, mt, tags = len(words["src"]), len(words["mt"]), {}
-    sizes = {"source_tags": source, "tags": 2 * mt + 1, "word_tags": mt, "gap_tags": mt + 1}
+    sizes, tags = _sizes(words), {}
     for part in sorted(sizes.keys() & parts.keys()):
         place, found = f"{parts[part]}, line {number}", words[part]
         if wrong := [tag for tag in found if tag.upper() not in _TAGS]:
             raise UserError(f"{place}: {wrong[0][:60]!r} is neither OK nor BAD.")
         if len(found) != sizes[part]:
-            count = source if part == "source_tags" else mt
+            count = len(words["src" if part == "source_tags" else "mt"])
             raise UserError(
                 f"{place}: {count} words need {sizes[part]} tags, and it has {len(found)}."
             )

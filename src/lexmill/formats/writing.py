@@ -2,22 +2,20 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lexmill.formats.cells import as_cell as as_cell
 from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.tables import Row
 
 Writer = Callable[[IO[bytes], pa.Schema, Iterable[pa.Table]], None]
-
-_FORMULA = re.compile(r"\s*(?![-+][\d.]+$)[-+=@]")
 
 
 def writer_for(uri: str, own: Mapping[str, Writer]) -> Writer:
@@ -42,17 +40,10 @@ def _delimited(
 ) -> None:
     text = io.TextIOWrapper(stream, "utf-8", newline="")
     writer = csv.writer(text, delimiter=separator)
-    writer.writerow(schema.names)
+    writer.writerow(map(as_cell, schema.names))
     for part in parts:
         writer.writerows(map(as_cell, row.values()) for row in part.to_pylist())
     text.detach()
-
-
-def as_cell(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, list):
-        return msgspec.json.encode(value).decode()
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _parquet(stream: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) -> None:

@@ -44,4 +44,4 @@ def cloud(phrases: Mapping[str, float]) -> Markup:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if value == int(value) or abs(value) >= 100 else f"{value:.3f}"
+    return f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.3f}"

@@ -37,6 +37,11 @@ def plot(block: Curves | Parallel | Grids | Dots) -> Markup:
     return Markup("<svg" + svg.getvalue().partition("<svg")[2])
 
 
+def _shown(label: str) -> str:
+    """A legend leaves out a label that starts with an underscore."""
+    return f"\u200b{label}" if label.startswith("_") else label
+
+
 def _draw_curves(axes: Any, curves: Curves) -> None:
     dashes = [style for style in ("-", "--", ":", "-.") for _ in COLOURS]
     axes.set_prop_cycle(color=COLOURS * 4, linestyle=dashes)
@@ -44,7 +49,7 @@ def _draw_curves(axes: Any, curves: Curves) -> None:
         is_dotted = name in curves.dots
         marker = "o" if is_dotted or (len(points) < 20 and not curves.dots) else ""
         width = 0 if is_dotted else 1.3
-        axes.plot(*zip(*points, strict=True), label=name, marker=marker, linewidth=width)
+        axes.plot(*zip(*points, strict=True), label=_shown(name), marker=marker, linewidth=width)
     ends = [max(points)[0] for points in curves.lines.values()]
     if ends and max(ends) > 10 * min(ends) and not curves.dots:  # short lines would shrink to dots
         axes.set_xscale("log")
@@ -84,7 +89,7 @@ def _draw_dots(figure: Any, block: Dots) -> None:
         middle, low, high = np.reshape([np.resize(one, 3) for one in own.values()], (-1, 3)).T
         style = {"fmt": "osD^v"[number % 5], "color": COLOURS[number % 5], "markersize": 5}
         axes.errorbar(
-            middle, places, xerr=np.abs([middle - low, high - middle]), label=label, **style
+            middle, places, xerr=np.abs([middle - low, high - middle]), label=_shown(label), **style
         )
     if block.line is not None:
         axes.axvline(block.line, color="#1d2329", linewidth=0.8)

@@ -16,9 +16,12 @@ from fsspec.implementations.local import LocalFileSystem
 
 from lexmill.runtime import compression, remote
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.progress import log
 from lexmill.runtime.storage import is_uploaded, locate, redact, those_in
 
 SAMPLE_BYTES = 4 << 20
+MAX_CHARS = 64 << 20
+"""Of any text that is held whole: a line, a row or a document."""
 
 _HIDDEN = re.compile(r"/[._]")  # our manifests too
 
@@ -157,13 +160,23 @@ def damaged(place: str, cause: object) -> UserError:
 def decompressed(raw: Any) -> io.BufferedReader:
     stream = io.BufferedReader(raw, SAMPLE_BYTES)
     inner = compression.decompressor(stream)
-    return stream if inner is None else io.BufferedReader(inner, SAMPLE_BYTES)
+    if inner is None:
+        return stream
+    # A raw reader may give less than it is asked for, and `peek` must show a full sample.
+    filling = io.BufferedReader(inner) if isinstance(inner, io.RawIOBase) else inner
+    return io.BufferedReader(filling, SAMPLE_BYTES)
 
 
 @contextmanager
 def open_text(file: InputFile) -> Iterator[IO[str]]:
     with open_bytes(file) as stream, as_text(stream, str(file)) as text:
         yield text
+
+
+def read_whole(text: IO[str], place: str, most: int = MAX_CHARS) -> str:
+    if len(whole := text.read(most + 1)) > most:
+        raise UserError(f"{place} may hold {most >> 20} Mi characters at most.")
+    return whole
 
 
 def encoding_of(stream: io.BufferedReader) -> str | None:
@@ -187,6 +200,8 @@ def as_text(stream: io.BufferedReader, name: str) -> Iterator[io.TextIOWrapper]:
     remedy = f"{name} is not UTF-8, UTF-16 or Windows-1252 text throughout. Save it as UTF-8."
     if (encoding := encoding_of(stream)) is None:
         raise UserError(remedy)
+    if encoding == "cp1252":  # other one-byte encodings look much the same
+        log.info("  %s is read as Windows-1252. If it is not, save it as UTF-8.", name)
     try:
         yield io.TextIOWrapper(stream, encoding)
     except UnicodeError:

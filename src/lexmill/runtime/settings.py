@@ -1,9 +1,12 @@
 """Settings: frozen dataclasses, changed by dotted keys from the command line or a YAML file."""
 
 import dataclasses
+import itertools
 import re
 import typing
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -19,6 +22,9 @@ Positive = Annotated[int, msgspec.Meta(ge=1)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+MAX_CHARS, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 20
+"""Of a file of settings."""
 
 
 def placement(default: T) -> T:
@@ -55,22 +61,51 @@ class _Loader(yaml.BaseLoader):
     """Leaves every value as text, so that `no` and `007` get the field's own type."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        blocks = [key.value for key, value in node.value if isinstance(value, yaml.MappingNode)]
-        for key in (key for key in blocks if blocks.count(key) > 1):
+        blocks = Counter(str(k.value) for k, v in node.value if isinstance(v, yaml.MappingNode))
+        for key in (key for key, count in blocks.items() if count > 1):
             raise yaml.YAMLError(f"`{key}:` comes twice, and the first would be lost. Join them.")
         return super().construct_mapping(node, deep)
+
+    def construct_scalar(self, node: yaml.ScalarNode) -> str:
+        """JSON escapes a character such as an emoji in two halves, which YAML does not join."""
+        text = str(super().construct_scalar(node))
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def read_config(uri: str) -> dict[str, Any]:
     """Reads a YAML or JSON file into dotted keys."""
+    with reading.open_text(reading.one_file(uri)) as stream:
+        text = reading.read_whole(stream, uri, MAX_CHARS).expandtabs(2)
+    # Lines copied from a web page have no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda match: " " * len(match[0]), text)
     try:
-        with reading.open_text(reading.one_file(uri)) as stream:
-            tree = yaml.load(stream.read().expandtabs(2), _Loader) or {}
+        tree = yaml.load(text, _Loader) or {}
+        count = sum(1 for _ in itertools.islice(_values(tree), MAX_VALUES + 1))
+    except RecursionError:
+        raise UserError(f"{uri}: values may be nested {MAX_DEPTH} deep at most.") from None
+    except yaml.MarkedYAMLError as error:
+        raise UserError(
+            f"{uri}, line {error.problem_mark.line + 1 if error.problem_mark else 1}: this is not "
+            f"valid YAML ({error.problem}). Check the indentation, and put single quotes around a "
+            "value that has a `*`, a backslash or a colon."
+        ) from None
     except yaml.YAMLError as error:
         raise UserError(f"{uri} is not valid YAML: {error}") from None
+    if count > MAX_VALUES:
+        raise UserError(f"{uri} may hold {MAX_VALUES:,} values at most.")
     if not isinstance(tree, dict):
         raise UserError(f"{uri} must hold lines of the form `key: value`.")
     return dict(_dotted(tree))
+
+
+def _values(tree: Any, depth: int = 0) -> Iterator[Any]:
+    """Each as often as aliases repeat it."""
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    yield tree
+    if isinstance(tree, dict | list):
+        for inner in tree.values() if isinstance(tree, dict) else tree:
+            yield from _values(inner, depth + 1)
 
 
 def override(settings: T, changes: Mapping[str, Any]) -> T:
@@ -92,7 +127,7 @@ def split_off(changes: Mapping[str, Any], name: str) -> tuple[dict[str, Any], di
             rest[key] = value
         elif tail:
             own[tail] = value
-        else:
+        elif value != "":
             raise UserError(f"{key} holds several entries. Name each: {key}.NAME={value}")
     return own, rest
 
@@ -172,6 +207,8 @@ def _replace(node: Any, path: list[str], value: Any, key: str) -> Any:
     if kind is None:
         return None
     old = getattr(node, name)
+    if value == "" and not rest and (dataclasses.is_dataclass(old) or isinstance(old, dict)):
+        return node  # a block of a file, with all its lines commented out
     if dataclasses.is_dataclass(old):
         new = _replace(old, rest, value, key) if rest else None
     elif isinstance(old, dict):
@@ -194,12 +231,24 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         value = [text for part in parts if (text := str(part).strip())]
     elif isinstance(value, str) and typing.get_origin(kind) is Literal:
         choices = {str(choice).lower(): choice for choice in typing.get_args(kind)}
-        if value.lower() not in choices:
+        if (choice := value.strip().lower()) not in choices:
             raise UserError(f"{key}={value} is not allowed. Choose from: {', '.join(choices)}.")
-        return choices[value.lower()]
+        return choices[choice]
     elif isinstance(value, str) and kind is bool:
         value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    elif isinstance(value, str) and getattr(kind, "__origin__", kind) in (int, float):
+        value = _number(value, key, getattr(kind, "__origin__", kind))
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(f"{key}={given} is not allowed. {error}.") from None
+
+
+def _number(text: str, key: str, kind: type) -> float:
+    """Python takes more spellings than JSON does, such as `.5` and `007`."""
+    if not (kind is int and re.fullmatch(r"[1-9]\d{0,2}\.000", text)):  # perhaps thousands
+        for parse in (int, float):
+            with suppress(ValueError):
+                return parse(text)
+    example = "a whole number, such as 1000" if kind is int else "a number, such as 0.5 or 1e-4"
+    raise UserError(f"{key}={text} is not allowed. It needs {example}.")

@@ -9,6 +9,7 @@ import pyarrow as pa
 from lexmill.curate.tokens import spacy_words
 from lexmill.formats import records
 from lexmill.formats.archives import Member, each_member
+from lexmill.formats.totals import without_total
 from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
@@ -22,7 +23,8 @@ from lexmill.tagging.rows import is_drawn
 SCHEMA = pa.schema(
     {"id": pa.string(), "type": pa.string(), "words": pa.list_(pa.string()), "count": pa.float64()}
 )
-_COUNTED = re.compile(r"(.*\S)\s*\t\s*(\d+)")
+_LISTED = "listed name"  # no column has this key
+_COUNTED = re.compile(r"(.*\D)[;,](\d+)")
 
 
 def find_lists(patterns: Sequence[str]) -> dict[str, list[InputFile]]:
@@ -86,32 +88,49 @@ def match_lists(here: Step, entries: Step, rows: Step) -> Facts:
 
 def _entries(columns: Sequence[str], member: Member) -> Iterator[tuple[str, float]]:
     """A list that is all in one letter case says nothing by it, so its names get capitals."""
-    entries = list(_spelt(columns, member))
+    entries = list(without_total(_spelt(columns, member)))
     whole = "".join(name for name, _ in entries)
     is_flat = whole in (whole.lower(), whole.upper())
     return ((name.title() if is_flat else name, count) for name, count in entries)
 
 
 def _spelt(columns: Sequence[str], member: Member) -> Iterator[tuple[str, float]]:
-    has_header = records.column_key(re.split(r"[\t,;\r\n]", member.start)[0]) in columns
-    if has_header or (records.holds_records(member) and member.suffix != "tsv"):
-        try:
-            for record in records.sound_records(member, columns):
-                if not set(columns) & set(records.keys_of(record)):
-                    raise records.NoHeaderError(f"{member.place} has no column of names.")
-                if name := str(record.get(*columns) or "").strip():
-                    yield name, record.number("count") if record.get("count") else 1
-        except records.NoHeaderError as error:
-            raise UserError(
-                f"{error}\nSet data.name_columns, or save a plain list as .txt."
-            ) from None
-        return
+    numbers = records.Numbers()
+    for record in _table(columns, member) if _is_table(columns, member) else _lines(member):
+        if name := " ".join(str(record.get(*columns, _LISTED) or "").split()):
+            yield name, numbers.count(record, "count")
+
+
+def _is_table(columns: Sequence[str], member: Member) -> bool:
+    first = records.column_key(re.split(r"[\t,;\n]", member.start)[0])
+    has_header = first in columns or records.has_header(member, [*columns, "id", "count"])
+    return has_header or (records.holds_records(member) and member.suffix != "tsv")
+
+
+def _table(columns: Sequence[str], member: Member) -> Iterator[records.Record]:
+    try:
+        for record in records.sound_records(member, columns):
+            if set(columns).isdisjoint(records.keys_of(record)):
+                raise records.NoHeaderError(f"{member.place} has no column of names.")
+            yield record
+    except records.NoHeaderError as error:
+        raise UserError(f"{error}\nSet data.name_columns, or save a plain list as .txt.") from None
+
+
+def _lines(member: Member) -> Iterator[records.Record]:
+    """A name on each line, perhaps with a count. A spreadsheet quotes a name that has a comma."""
     for number, line in records.filled_lines(member):
-        if match := _COUNTED.fullmatch(line.strip()):
-            yield match[1], int(match[2])
-        elif "\t" in line.strip():
-            raise UserError(
-                f"{member.place}, line {number}: expected a name, or a name, a tab and a count."
-            )
-        else:
-            yield line.strip(), 1
+        if line.startswith("# "):
+            continue
+        name, _, count = line.strip().partition("\t")
+        if not count and (match := _COUNTED.fullmatch(name)):
+            name, count = match.groups()
+        fields = {_LISTED: _unquoted(name), "count": _unquoted(count)}
+        record = records.Record(member.place, number, fields)
+        if fields["count"] and not fields["count"][0].isdecimal():
+            raise record.error("expected a name, or a name, a tab and a count.")
+        yield record
+
+
+def _unquoted(cell: str) -> str:
+    return re.sub(r'^"([^"]*)"$', r"\1", cell.strip())

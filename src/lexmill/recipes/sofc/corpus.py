@@ -13,7 +13,7 @@ import pyarrow as pa
 from lexmill.formats import records
 from lexmill.formats.archives import Member, each_member
 from lexmill.metrics.spans import as_bio, tagged_spans
-from lexmill.runtime import reading, tables
+from lexmill.runtime import tables
 from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
@@ -88,8 +88,7 @@ def _parts(member: Member) -> Iterator[tuple[str, str, object]]:
                 raise record.error(f"the set {split!r} is none of {', '.join(SPLITS)}.")
             yield record.text("name"), "set", split
     elif (match := _FILE.search(path)) and match[1] == "texts":
-        with reading.as_text(member.stream, member.place) as text:
-            yield match[2], "texts", text.read()
+        yield match[2], "texts", records.whole_text(member)
     elif match:
         cut = (
             (n, re.split("[\t,;]", line.rstrip("\t,; ")))
