@@ -17,12 +17,13 @@ from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected
 
 _PAIRS = pa.schema(dict.fromkeys(["id", "src", "tgt"], pa.string()))
+_TABLES = (".csv", ".tsv", ".json", ".jsonl")
 _NAMES = (("src", "source"), ("tgt", "target", "translation"))
 
 
 @step(version=1)
 def read_pairs(here: Step, files: Sequence[InputFile]) -> Facts:
-    if plain_name(files[0].name).lower().endswith((".csv", ".tsv", ".jsonl")):
+    if plain_name(files[0].name).lower().endswith(_TABLES):
         return read_table(here, _PAIRS, partial(each_member, _listed), [(own,) for own in files])
     facts = dumps.map_dumps(here, *open_pairs(files))
     if not facts["rows_kept"]:
@@ -31,7 +32,7 @@ def read_pairs(here: Step, files: Sequence[InputFile]) -> Facts:
 
 
 def open_pairs(files: Sequence[InputFile]) -> tuple[dumps.Reader, list[dumps.Source]]:
-    if not plain_name(files[0].name).lower().endswith((".parquet", ".csv", ".tsv", ".jsonl")):
+    if not plain_name(files[0].name).lower().endswith((".parquet", *_TABLES)):
         return opus.reader(()), opus.sources(files)
     reader = documents.reader(files)
     if not {"src", "tgt"} <= set(reader.schema.names) - {"text"}:

@@ -32,17 +32,17 @@ def beam_search(
                 for score, token in zip(scores[at], tokens[at], strict=True)
             ]
             live[row] = []
-            for score, at, token in sorted(grown, key=lambda own: -own[0])[
-                : width - len(done[row])
-            ]:
+            grown.sort(key=lambda own: -own[0])
+            for score, at, token in grown[: width - len(done[row])]:
                 before = beams[at - first].tokens
                 if token in ends:
                     done[row].append(Beam(before, score, True))
+                elif len(before) + 1 >= rooms[row]:
+                    done[row].append(Beam([*before, token], score))
                 else:
-                    is_full = len(before) + 1 >= rooms[row]
-                    (done if is_full else live)[row].append(Beam([*before, token], score))
-                    parents += [at] * (not is_full)
-                    added += [token] * (not is_full)
+                    live[row].append(Beam([*before, token], score))
+                    parents.append(at)
+                    added.append(token)
             first += len(beams)
         if live := {row: beams for row, beams in live.items() if beams}:
             context.advance(parents, torch.tensor(added, device=shares.device))

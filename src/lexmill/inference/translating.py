@@ -50,11 +50,8 @@ def score_translations(
         found, [own["label"] for own in given], language, lower=lower
     )
     lines = [[row["text"], row["label"], own] for row, own in zip(given, found, strict=True)]
-    write_rows(
-        here.path(f"files/{name}.tsv"),
-        _WRITTEN,
-        (dict(zip(_WRITTEN.names, own, strict=True)) for own in lines),
-    )
+    written = (dict(zip(_WRITTEN.names, own, strict=True)) for own in lines)
+    write_rows(here.path(f"files/{name}.tsv"), _WRITTEN, written)
     return {"metrics": metrics, "counts": counts, "samples": tables.spread(lines, SAMPLES)}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers.initialization import normal_
 
 from lexmill.tasks import fresh
 from lexmill.tasks.attention import Attention, Heads, Layer, sinusoids, weights
@@ -74,15 +75,14 @@ class DecoderLayer(Layer):
         keys, values = self.attention.offered(normed)
         if earlier := memory.own.get(number):  # then there is one new token, which sees them all
             keys, values = torch.cat([earlier[0], keys], 2), torch.cat([earlier[1], values], 2)
-        memory.own[number], before = (keys, values), None if earlier else steps <= steps[:, None]
-        states = states + self.dropout(
-            self.attention(self.attention.asked(normed), (keys, values), before)
-        )
+        memory.own[number] = keys, values
+        before = None if earlier else steps <= steps[:, None]
+        own = self.attention(self.attention.asked(normed), (keys, values), before)
+        states = states + self.dropout(own)
         memory.source[number] = memory.source.get(number) or self.cross.offered(source)
         queries = self.cross.asked(self.cross_norm(states))
-        return self.fed(
-            states + self.dropout(self.cross(queries, memory.source[number], seen))
-        ), queries
+        states = states + self.dropout(self.cross(queries, memory.source[number], seen))
+        return self.fed(states), queries
 
 
 class Transformer(transformers.PreTrainedModel, transformers.GenerationMixin):  # type: ignore[misc]
@@ -103,7 +103,7 @@ class Transformer(transformers.PreTrainedModel, transformers.GenerationMixin):  
     def _init_weights(self, module: nn.Module) -> None:
         """Torch's own, but for vectors of length 1."""
         if isinstance(module, nn.Embedding):
-            transformers.initialization.normal_(module.weight, std=module.embedding_dim**-0.5)
+            normal_(module.weight, std=module.embedding_dim**-0.5)
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.words
@@ -135,9 +135,8 @@ class Transformer(transformers.PreTrainedModel, transformers.GenerationMixin):  
         **source: Any,
     ) -> Any:
         """With `aligning_layer`, that layer's attention to the source, as the mean of its heads."""
-        read = (
-            encoder_outputs or self.read(attention_mask=attention_mask, **source)
-        ).last_hidden_state
+        encoded = encoder_outputs or self.read(attention_mask=attention_mask, **source)
+        read = encoded.last_hidden_state
         if decoder_input_ids is None:
             return SimpleNamespace(logits=self.lm_head(read))
         memory, seen = cache or Memory(decoder_input_ids[:, :1]), _seen(attention_mask, read)
