@@ -14,6 +14,7 @@ from lexmill.inference.predictor import Predictor
 from lexmill.recipes.adaptive_questions import baselines, logs, scoring
 from lexmill.recipes.adaptive_questions.generator import Generating
 from lexmill.recipes.adaptive_questions.tracing import Chances, Histories, chances
+from lexmill.recipes.adaptive_questions.tutor import read_open_rows
 from lexmill.runtime import reading, tables
 from lexmill.runtime.models import find_model
 from lexmill.runtime.steps import Plan
@@ -87,6 +88,36 @@ def test_a_log_is_sorted_by_time_and_an_unclear_date_is_refused(tmp_path):
     ):
         with pytest.raises(UserError, match=cause):
             read(tmp_path, write(tmp_path / "b.csv", text.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2024-03-02,10:00", "2024-03-02,9:05", "2024/03/01,23:00"),
+        ("2024-03-03,1.5", "2024-03-02,7", "2024-03-01,30"),
+    ],
+)
+def test_a_date_goes_before_a_time_and_takes_its_clock(tmp_path, times):
+    rows = "".join(f"a,{question},1,{own}\n" for question, own in zip("zyx", times, strict=True))
+    file = write(tmp_path / "a.csv", f"learner,question,correct,date,time\n{rows}")
+    assert next(tables.read_rows(read(tmp_path, file)))["questions"] == ["x", "y", "z"]
+
+
+def test_a_later_file_is_no_history_for_learners_held_out_of_an_earlier_one(tmp_path):
+    text = "learner,question,correct\n" + "".join(f"{n},a,1\n{n},b,0\n" for n in range(4))
+    keys = {f"data.{own}": write(tmp_path / f"{own}.csv", text).uri for own in ("train", "dev")}
+    keys |= {"preset": "tiny", "dkt_units": 0, "train.max_steps": 1}
+    metrics = lexmill.run("adaptive-questions", EXACT | keys, out=tmp_path / "out").metrics
+    assert (metrics["test_own_record_auc"], metrics["dev_own_record_auc"]) == (0.5, 1)
+
+
+def test_an_open_row_has_the_recent_responses_and_the_last_old_ones_to_its_question(tmp_path):
+    text = "learner,question,correct\n" + "a,old,0\n" * 9 + "a,old,1\n" + "a,new,1\n" * 300
+    plan = Plan(str(tmp_path / "out"))
+    table = plan.add("rows", read_open_rows, [write(tmp_path / "a.csv", f"{text}a,old,\n")], 2)
+    plan.run()
+    (row,) = tables.read_rows(table)
+    assert json.loads(row["pair"]) == [["old", False], ["old", True], *[["new", True]] * 256]
 
 
 def test_a_chance_is_that_of_yes_in_the_whole_softmax_and_sees_no_answer_of_its_own(trained):

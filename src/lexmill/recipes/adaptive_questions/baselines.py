@@ -1,6 +1,6 @@
 """Deep knowledge tracing (Piech et al. 2015), and three baselines without a network."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -36,11 +36,9 @@ class Dkt(Headed):
     def __init__(self, right: Network) -> None:
         super().__init__()
         count, size = right.config.vocab_size, right.config.hidden_size
-        self.right, self.wrong, self.asked = (
-            right,
-            nn.Embedding(count, size),
-            nn.Embedding(count, size + 1),
-        )
+        self.right = right
+        self.wrong = nn.Embedding(count, size)
+        self.asked = nn.Embedding(count, size + 1)
         self.lstm, self.dropout = nn.LSTM(size, size, batch_first=True), nn.Dropout(0.3)
         self.shared = nn.Linear(size, 1)  # all that an unseen question has
         nn.init.normal_(self.wrong.weight, std=0.1)
@@ -68,27 +66,20 @@ class DeepTracing(TrainableTask, PredictingTask):
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         for number, row in enumerate(rows):
-            ids, answers = (
-                self.tokenizer.convert_tokens_to_ids(row["questions"]),
-                [*map(int, row["answers"])],
-            )
-            for part in (
-                slice(at, at + self.max_length) for at in range(0, len(ids), self.max_length)
-            ):
+            ids = self.tokenizer.convert_tokens_to_ids(row["questions"])
+            answers = [*map(int, row["answers"])]
+            for at in range(0, len(ids), self.max_length):
+                part = slice(at, at + self.max_length)
                 yield {"row": number, "input_ids": ids[part], "answers": answers[part]}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
-        ids, answers = (
-            pad([own[key] for own in examples], v)
-            for key, v in (("input_ids", 0), ("answers", IGNORED))
-        )
+        ids = pad([own["input_ids"] for own in examples], 0)
+        answers = pad([own["answers"] for own in examples], IGNORED)
         return Batch({"ids": ids, "answers": answers}, answers, {"loss": int((answers >= 0).sum())})
 
     def loss(self, network: Network, batch: Batch) -> Losses:
-        logits, wanted = (
-            network(**batch.inputs)[real := batch.targets >= 0],
-            batch.targets[real].float(),
-        )
+        real = batch.targets >= 0
+        logits, wanted = network(**batch.inputs)[real], batch.targets[real].float()
         return {
             "loss": nn.functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
         }
@@ -118,16 +109,12 @@ def simple_chances(train: Sequence[Row], learners: Sequence[Row]) -> dict[str, A
         pair for row in train for pair in zip(row["questions"], row["answers"], strict=True)
     )
     usual = sum(n for (_, is_right), n in counts.items() if is_right) / counts.total()
-    asked, own = [question for row in learners for question in row["questions"]], []
-    for row in learners:
-        earlier: dict[str, list[bool]] = defaultdict(list)
-        for question, is_right in zip(row["questions"], row["answers"], strict=True):
-            own.append((sum(earlier[question]) + 0.5) / (len(earlier[question]) + 2))
-            earlier[question].append(is_right)
+    asked = [question for row in learners for question in row["questions"]]
     means = [
         counts[q, True] / n if (n := counts[q, True] + counts[q, False]) else usual for q in asked
     ]
-    found = {"item-mean": np.array(means), "own-record": np.array(own)}
+    records = [_own_record(row) for row in learners]
+    found = {"item-mean": np.array(means), "own-record": np.concatenate(records)}
     if 0 < usual < 1:
         texts, answers = zip(*counts, strict=True)
         words = CountVectorizer(tokenizer=plain_words, token_pattern=None, ngram_range=(1, 2))
@@ -135,4 +122,13 @@ def simple_chances(train: Sequence[Row], learners: Sequence[Row]) -> dict[str, A
             words.fit_transform(texts), answers, [*counts.values()]
         )
         found["text-only"] = fit.predict_proba(words.transform(asked))[:, 1]
+    return found
+
+
+def _own_record(learner: Row) -> list[float]:
+    right, tries, found = Counter[str](), Counter[str](), []
+    for question, is_right in zip(learner["questions"], learner["answers"], strict=True):
+        found.append((right[question] + 0.5) / (tries[question] + 2))
+        right[question] += is_right
+        tries[question] += 1
     return found

@@ -34,21 +34,15 @@ def check_control(
 ) -> Facts:
     """`states` are labelled ones of unseen learners. LM-KT both made the labels and judges here."""
     labelled, trace, generate = list(tables.read_rows(states)), Predictor(tracer), Generator(task)
-    learners = [
-        *{own["id"]: own for own in sorted(labelled, key=lambda own: len(own["answers"]))}.values()
-    ][: how.learners]
-    pool = sorted(
-        {own for table in known for row in tables.read_rows(table) for own in row["questions"]}
-    )
-    written = write(
-        generate,
-        how.decode,
-        [(own, TARGETS.repeat(how.samples).tolist()) for own in learners],
-        seed,
-    )
+    longest = {own["id"]: own for own in sorted(labelled, key=lambda own: len(own["answers"]))}
+    learners = [*longest.values()][: how.learners]
+    old = {own for table in known for row in tables.read_rows(table) for own in row["questions"]}
+    pool = sorted(old)
+    wanted = [(own, TARGETS.repeat(how.samples).tolist()) for own in learners]
+    written = write(generate, how.decode, wanted, seed)
     asked = [own | {"next": texts} for own, texts in zip(learners, written, strict=True)]
     found = np.reshape(chances(trace, asked), (len(learners), len(TARGETS), -1))
-    is_new = ~np.isin(written, pool).reshape(found.shape)
+    is_new = np.reshape([text not in old for own in written for text in own], found.shape)
     gaps = found - TARGETS[:, None]
     metrics = {
         "rmse_of_targets": _rms(gaps.mean((0, 2))),
@@ -75,21 +69,18 @@ def check_control(
 
 def _perplexities(predict: Predictor, states: list[Row], seed: int) -> dict[str, float]:
     others = [states[n] for n in np.random.default_rng(seed).permutation(len(states))]
-    swapped = {
-        "": (),
-        "_shuffled_learner": ("questions", "answers"),
-        "_shuffled_target": ("chances",),
-    }
+
+    def with_others(*keys: str) -> float:
+        rows = [
+            own | {key: other[key] for key in keys} | {"texts": own["next"]}
+            for own, other in zip(states, others, strict=True)
+        ]
+        return _perplexity(predict(rows))
+
     return {
-        f"perplexity{name}": _perplexity(
-            predict(
-                [
-                    own | {k: other[k] for k in keys} | {"texts": own["next"]}
-                    for own, other in zip(states, others, strict=True)
-                ]
-            )
-        )
-        for name, keys in swapped.items()
+        "perplexity": with_others(),
+        "perplexity_shuffled_learner": with_others("questions", "answers"),
+        "perplexity_shuffled_target": with_others("chances"),
     }
 
 
@@ -97,25 +88,26 @@ def _race(
     generate: Generator, trace: Predictor, how: Writing, learners: list[Row], pool: list[str]
 ) -> dict[str, tuple[float, float]]:
     """For one question at each target: the seconds for a learner, and the RMSE."""
-    found, random = {}, np.random.default_rng(0)
-    for size in (0, *sorted({min(own, len(pool)) for own in POOLS})):
-        gaps, seconds = [], 0.0
-        for own in learners:
-            started = time.perf_counter()
-            texts = (
-                random.choice(pool, size, replace=False).tolist()
-                if size
-                else write(generate, how.decode, [(own, TARGETS.tolist())], 0)[0]
-            )
-            ready = time.perf_counter()
-            (levels,) = chances(trace, [own | {"next": texts}])
-            seconds += (time.perf_counter() if size else ready) - started
-            gaps.append(np.abs(levels - TARGETS[:, None]).min(1) if size else levels - TARGETS)
-        found[f"a pool of {size:,}" if size else "generating"] = (
-            seconds / len(learners),
-            _rms(np.array(gaps)),
-        )
+    started = time.perf_counter()
+    written = [write(generate, how.decode, [(own, TARGETS.tolist())], 0)[0] for own in learners]
+    seconds = time.perf_counter() - started
+    levels = _levels(trace, learners, written)
+    found = {"generating": (seconds / len(learners), _rms(levels - TARGETS))}
+    random = np.random.default_rng(0)
+    for size in sorted({min(own, len(pool)) for own in POOLS}):
+        drawn = [[pool[n] for n in random.choice(len(pool), size, replace=False)] for _ in learners]
+        started = time.perf_counter()
+        levels = _levels(trace, learners, drawn)
+        seconds = time.perf_counter() - started
+        gaps = np.abs(levels[:, None] - TARGETS[:, None]).min(2)
+        found[f"a pool of {size:,}"] = seconds / len(learners), _rms(gaps)
     return found
+
+
+def _levels(trace: Predictor, learners: list[Row], texts: list[list[str]]) -> Array:
+    """Of shape (learners, questions). One learner at a time, as a tutor would ask."""
+    asked = (own | {"next": next_ones} for own, next_ones in zip(learners, texts, strict=True))
+    return np.array([chances(trace, [own])[0] for own in asked])
 
 
 def _perplexity(scores: Sequence[Array]) -> float:

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -27,7 +28,8 @@ SCHEMA = pa.schema(
 """A row for each learner."""
 _LEARNER = ("learner", "learner_id", "user_id", "user", "student_id", "student")
 _QUESTION = ("question", "prompt", "text", "item_id", "item", "question_id", "problem_id")
-_CORRECT, _TIME = ("correct", "is_correct"), ("timestamp", "time", "date")
+_CORRECT = ("correct", "is_correct")
+_TIME = ("timestamp", "date", "time")
 _ANSWERS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "right", "correct"], True)
 _ANSWERS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no", "n", "wrong", "incorrect"], False)
 
@@ -45,27 +47,23 @@ class Response:
 
 @step(version=1)
 def read_logs(here: Step, files: Sequence[InputFile]) -> Facts:
-    read = list(responses_in(files))
-    answered = [
-        own
-        for own in read
-        if isinstance(own, Response) and own.is_right is not None and own.question
-    ]
+    answered, rejected = [], []
+    for own in responses_in(files):
+        if isinstance(own, Rejected):
+            rejected.append(own)
+        elif own.is_right is None or not own.question:
+            rejected.append(Rejected("no answer" if own.question else "no question", own.id))
+        else:
+            answered.append(own)
     if not answered:
-        raise UserError(f"{files[0]} has no question with an answer.")
+        raise UserError(f"{files[0]} has no question with a 1 or a 0 in a column `correct`.")
     rows = (
         {"id": name, "questions": [r.question for r in own], "answers": [r.is_right for r in own]}
         for name, own in by_learner(answered).items()
     )
-    others = [own for own in read if isinstance(own, Rejected)]
-    left = len(read) - len(others) - len(answered)
-    facts = tables.write_table(
-        here, SCHEMA, [*rows, *others, *[Rejected("no answer", count=left)] * bool(left)]
-    )
-    return facts | {
-        "has_text": any(" " in own.question for own in answered),
-        "responses": len(answered),
-    }
+    facts = tables.write_table(here, SCHEMA, [*rows, *rejected])
+    has_text = any(" " in own.question for own in answered)
+    return facts | {"has_text": has_text, "responses": len(answered)}
 
 
 @step(version=1)
@@ -79,14 +77,15 @@ def simulate(
     if len(texts) < 2:
         raise UserError(f"{files[0]} has no two questions.")
     words = [plain_words(own) for own in texts]
-    counts, random = Counter(word for own in words for word in own), np.random.default_rng(seed)
+    counts = Counter(word for own in words for word in own)
+    random = np.random.default_rng(seed)
     hardness = np.array([sum(counts[word] ** -0.25 for word in own) for own in words])
     hardness = 1.8 * (hardness - hardness.mean()) / (hardness.std() or 1)
 
     def learner(number: int) -> Row:
         ability, met, answers = random.normal(0, 0.7), set[str](), []
         for n in (asked := random.integers(len(texts), size=responses)):
-            practice = 0.5 * len(met.intersection(words[n])) / len(words[n])
+            practice = 0.5 * len(met.intersection(words[n])) / max(len(words[n]), 1)
             answers.append(bool(random.logistic() < ability + practice - hardness[n]))
             met.update(words[n])
         return {
@@ -142,41 +141,35 @@ def _table(member: Member) -> Iterator[Response]:
         answer = cells.as_text(record.get(*_CORRECT)).lower()
         if answer and answer not in _ANSWERS:
             raise record.error(f"{answer!r} is neither right nor wrong. Write 1 or 0.")
+        # Not `as_text`, for which a question such as `N/A` would be missing.
         question = record.get(next((key for key in _QUESTION if key in record.fields), ""))
-        own = (
-            as_question("" if question is None else str(question)),
-            _ANSWERS.get(answer),
-            _time(record),
-        )
         yield Response(
-            f"{member.name}:{record.line}",
-            record.text(*_LEARNER),
-            *own,
-            cells.as_text(record.get("target")),
+            id=f"{member.name}:{record.line}",
+            learner=record.text(*_LEARNER),
+            question=as_question("" if question is None else str(question)),
+            is_right=_ANSWERS.get(answer),
+            time=_time(record),
+            target=cells.as_text(record.get("target")),
         )
 
 
 def _time(record: records.Record) -> float:
     """A row without a time comes after those that have one."""
-    if (given := record.get(*_TIME)) is None:
+    if not (given := cells.as_text(record.get(*_TIME))):
         return math.inf
-    try:
-        moment = (
-            datetime.fromisoformat(str(given).strip())
-            if re.match(r"\s*\d{4}-", str(given))
-            else None
-        )
-    except ValueError:
-        moment = None
-    if moment:
+    given = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", given)
+    clock = cells.as_text(record.get("time"))
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", given) and re.match(r"\d\d?:", clock):
+        given = f"{given} {clock}"
+    with suppress(ValueError, UserError):
+        if not re.match(r"\d{4}-", given):
+            return record.number(*_TIME)
+        moment = datetime.fromisoformat(re.sub(r" (?=\d:)", " 0", given))  # as in 9:05
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    try:
-        return record.number(*_TIME)
-    except UserError:
-        raise record.error(
-            f"{given!r} is neither a number nor a date such as 2024-03-01 14:30, so its order is "
-            "unclear."
-        ) from None
+    raise record.error(
+        f"{given!r} is neither a number nor a date such as 2024-03-01 14:30, so its order is "
+        "unclear."
+    )
 
 
 def _keys(member: Member) -> Iterator[tuple[str, str]]:
@@ -185,43 +178,36 @@ def _keys(member: Member) -> Iterator[tuple[str, str]]:
 
 
 def _slam(member: Member, keys: dict[str, str]) -> Iterator[Response | Rejected]:
-    """A label of 1 is a mistake, and one mistake makes the answer wrong."""
     lines = enumerate(records.filled_lines(member))
+    # Within a block, a line's number and its place among the filled lines rise together.
     for _, block in itertools.groupby(lines, lambda own: own[1][0] - own[0]):
         numbers, texts = zip(*(line for _, line in block), strict=True)
-        prompt = next((own.partition(":")[2] for own in texts if own.startswith("# prompt:")), "")
-        about = dict(
-            re.findall(r"(\w+):(\S+)", "".join(own for own in texts if own.startswith("# user:")))
-        )
-        labels = [
-            own[6] if len(own) > 6 else keys.get(own[0])
-            for own in map(str.split, texts)
-            if own[0] != "#"
-        ]
-        if not (
-            labels
-            and about.keys() >= {"user", "format"}
-            and re.fullmatch(r"\d+(\.\d+)?", about.get("days", ""))
-        ):
-            raise UserError(
-                f"{member.place}, line {numbers[0]}: expected `# user:` with days and format, and "
-                "then tokens."
-            )
-        if about["format"] != "reverse_translate":
-            yield Rejected("another format than reverse_translate")
-        elif not prompt.strip():
-            raise UserError(
-                f"{member.place}, line {numbers[0]} has no prompt. Take SLAM's files of 2019."
-            )
-        elif not set(labels) <= {"0", "1"}:
-            raise UserError(
-                f"{member.place}, line {numbers[0]} has no labels. Name its .key file beside it."
-            )
-        else:
-            yield Response(
-                f"{member.name}:{numbers[0]}",
-                about["user"],
-                as_question(prompt),
-                "1" not in labels,
-                float(about["days"]),
-            )
+        yield _exercise(member, numbers[0], texts, keys)
+
+
+def _exercise(
+    member: Member, number: int, lines: Sequence[str], keys: dict[str, str]
+) -> Response | Rejected:
+    """A label of 1 is a mistake, and one mistake makes the answer wrong."""
+    place = f"{member.place}, line {number}"
+    prompt = next((own.partition(":")[2] for own in lines if own.startswith("# prompt:")), "")
+    user = next((own for own in lines if own.startswith("# user:")), "")
+    about = dict(re.findall(r"(\w+):(\S+)", user))
+    tokens = [own.split() for own in lines if not own.startswith("#")]
+    labels = {own[6] if len(own) > 6 else keys.get(own[0]) for own in tokens}
+    has_days = re.fullmatch(r"\d+(\.\d+)?", about.get("days", ""))
+    if not (tokens and has_days and about.keys() >= {"user", "format"}):
+        raise UserError(f"{place}: expected `# user:` with days and format, and then tokens.")
+    if about["format"] != "reverse_translate":
+        return Rejected("another format than reverse_translate")
+    if not prompt.strip():
+        raise UserError(f"{place} has no prompt. Take SLAM's files of 2019.")
+    if not labels <= {"0", "1"}:
+        raise UserError(f"{place} has no labels. Name its .key file beside it.")
+    return Response(
+        id=f"{member.name}:{number}",
+        learner=about["user"],
+        question=as_question(prompt),
+        is_right="1" not in labels,
+        time=float(about["days"]),
+    )

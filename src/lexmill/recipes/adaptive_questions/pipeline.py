@@ -35,40 +35,25 @@ def plan_questions(settings: Settings, plan: Plan) -> Callable[[], Results]:
         start = plan.add("start", tracing.with_markers, model, settings.seed)
     else:
         settings.network.check("network")
-        start = plan.add(
-            "start",
-            tracing.new_model,
-            sides["train"],
-            settings.network,
-            settings.max_length,
-            settings.seed,
-        )
+        sizes = settings.network, settings.max_length
+        start = plan.add("start", tracing.new_model, sides["train"], *sizes, settings.seed)
     how = settings.generate
     judge = find_model(how.judge, "generate.judge") if how.run and how.judge else None
 
     def plan_models() -> None:
         filled = {side: own for side, own in sides.items() if tables.count_rows(own)}
-        tracer = _plan_tracers(plan, settings, Model.trained_by(start), filled)
-        if how.run and not whole.facts()["has_text"]:
+        untrained = Model.trained_by(start)
+        tracer = _plan_tracers(plan, settings, untrained, filled)
+        writes = how.run and whole.facts()["has_text"]
+        if writes:
+            first = tracer.model if how.warm else untrained
+            _plan_generator(plan, settings, first, tracer, filled, judge)
+        elif how.run:
             log.info("  The questions are ids and not texts, so there is no generator.")
-        if writes := how.run and whole.facts()["has_text"]:
-            _plan_generator(
-                plan,
-                settings,
-                tracer.model if how.warm else Model.trained_by(start),
-                tracer,
-                filled,
-                judge,
-            )
-        own = {
-            "recall": settings.recall,
-            "decode": msgspec.to_builtins(how.decode) if writes else None,
-        }
-        plan.add(
-            "card",
-            write_card,
-            Card("causal_lm", settings.max_length, recipe="adaptive-questions", own=own),
-        )
+        decode = msgspec.to_builtins(how.decode) if writes else None
+        own = {"recall": settings.recall, "decode": decode}
+        card = Card("causal_lm", settings.max_length, recipe="adaptive-questions", own=own)
+        plan.add("card", write_card, card)
 
     plan.then(plan_models)
     return lambda: collect_results(not settings.data.train, {step.name: step for step in plan})
@@ -95,11 +80,10 @@ def _plan_sides(plan: Plan, settings: Settings) -> tuple[Step, dict[str, Step]]:
     whole = sides["train"]
     for side, every in _EVERY.items():
         if side not in sides:
-            sides[side] = plan.add(
-                f"{side}-learners", logs.take_learners, sides["train"], every, True
-            )
+            rows = sides["train"]
+            sides[side] = plan.add(f"{side}-learners", logs.take_learners, rows, every, True)
             sides["train"] = plan.add(
-                f"not-{side}-learners", logs.take_learners, sides["train"], every, False
+                f"not-{side}-learners", logs.take_learners, rows, every, False
             )
     return whole, sides
 
@@ -114,23 +98,15 @@ def _plan_tracers(
     if settings.dkt_units:
         ids = plan.add("question-ids", baselines.question_ids, rows[0], settings.dkt_units, seed)
         dkt = baselines.DeepTracing(Model.trained_by(ids), DKT_RESPONSES)
-        dkt = replace(
-            dkt,
-            model=Model.trained_by(
-                plan_training(plan, "dkt", dkt, settings.dkt, seed, *rows, key="dkt")
-            ),
-        )
-    order = [sides[side] for side in ("train", "dev", "test") if side in sides]
-    for side in sorted(sides.keys() - {"train"}):
-        plan.add(
-            f"{side}-scores",
-            score_tracers,
-            tracer,
-            dkt,
-            rows[0],
-            order[: order.index(sides[side])],
-            sides[side],
-        )
+        training = plan_training(plan, "dkt", dkt, settings.dkt, seed, *rows, key="dkt")
+        dkt = replace(dkt, model=Model.trained_by(training))
+    # Learners that were taken out of data.train come before any later file's responses.
+    scored = sorted(
+        sides.keys() - {"train"}, key=lambda side: (bool(getattr(settings.data, side)), side)
+    )
+    for at, side in enumerate(scored):
+        earlier = [sides[own] for own in ("train", *scored[:at])]
+        plan.add(f"{side}-scores", score_tracers, tracer, dkt, rows[0], earlier, sides[side])
     return tracer
 
 
@@ -144,29 +120,17 @@ def _plan_generator(
 ) -> None:
     """The questions that it learns from are those of the held-out learners, as in the paper."""
     how, seed, pool = settings.generate, settings.seed, sides.get("dev", sides["train"])
-    states = {
-        side: plan.add(
-            f"{side}-states",
-            label_states,
-            tracer,
-            own,
-            own if side == "test" else pool,
-            how.states if side == "train" else min(how.states, CHECKED_STATES),
-            how.questions,
-            seed,
+    states = {}
+    for side, own in sides.items():
+        count = how.states if side == "train" else min(how.states, CHECKED_STATES)
+        asked = own if side == "test" else pool
+        states[side] = plan.add(
+            f"{side}-states", label_states, tracer, own, asked, count, how.questions, seed
         )
-        for side, own in sides.items()
-    }
     task = Generating(start, settings.max_length, settings.recall)
+    rows = states["train"], states.get("dev")
     training = plan_training(
-        plan,
-        "generator",
-        task,
-        settings.generator,
-        seed,
-        states["train"],
-        states.get("dev"),
-        key="generator",
+        plan, "generator", task, settings.generator, seed, *rows, key="generator"
     )
     if checked := states.get("test") or states.get("dev"):
         task = replace(task, model=Model.trained_by(training))

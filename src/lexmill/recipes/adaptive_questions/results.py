@@ -16,10 +16,8 @@ _DIAGONAL = [(0.0, 0.0), (1.0, 1.0)]
 
 
 def collect_results(is_simulated: bool, steps: Mapping[str, Step]) -> Results:
-    who, metrics = (
-        "simulated learners" if is_simulated else "learners",
-        manifests.training_metrics(steps["train"]),
-    )
+    who = "simulated learners" if is_simulated else "learners"
+    metrics = manifests.training_metrics(steps["train"])
     scored = {
         side: steps[n].facts() for side in ("dev", "test") if (n := f"{side}-scores") in steps
     }
@@ -44,17 +42,18 @@ def collect_results(is_simulated: bool, steps: Mapping[str, Step]) -> Results:
         manifests.loss_curves("Loss", trainings),
         Funnel(who.capitalize(), [manifests.stage("Read", steps["read-train"])]),
     ]
-    shown = (
+    shown = [
         f"{own.title}\n{own.as_text()}"
         for own in blocks
         if isinstance(own, Table) and not own.folded
-    )
+    ]
     headline = [
         key
         for key in metrics
         if key.endswith(("lm_kt_auc", "dkt_auc")) or key.startswith(("rmse", "novel"))
     ]
-    return Results(metrics, blocks, {"model": parts}, "\n\n".join(shown), headline)
+    summary = "\n\n".join(shown) or "There are too few learners to hold any out for scores."
+    return Results(metrics, blocks, {"model": parts}, summary, headline)
 
 
 def _tracers(who: str, facts: Facts) -> Iterator[Block]:
@@ -99,15 +98,9 @@ def _control(who: str, facts: Facts) -> Iterator[Block]:
     yield Curves(
         "Control", "target", "LM-KT's chance for the questions", lines, dots=["each learner"]
     )
-    rows = [
-        [t, new, *own]
-        for t, new, own in zip(targets, facts["novel"], facts["samples"], strict=True)
-    ]
-    yield Table(
-        "Questions for one learner",
-        ["Target", "New", *[""] * (len(rows[0]) - 2)],
-        rows,
-        folded=True,
-    )
+    written = zip(targets, facts["novel"], facts["samples"], strict=True)
+    rows = [[target, new, *own] for target, new, own in written]
+    header = ["Target", "New", *[""] * len(facts["samples"][0])]
+    yield Table("Questions for one learner", header, rows, folded=True)
     rows = [[name, 1000 * seconds, rmse] for name, (seconds, rmse) in facts["race"].items()]
     yield Table("Against ranking a pool", ["Way", "ms a learner", "RMSE of single questions"], rows)

@@ -31,11 +31,8 @@ def score_tracers(
         for own in (own for own in learners if own["id"] in before):
             own |= {key: before[own["id"]][key] + own[key] for key in ("questions", "answers")}
     predict = Predictor(task)
-    found = {
-        "lm-kt": np.concatenate(
-            [own for part in tables.batched(learners, 16) for own in chances(predict, part)]
-        )
-    }
+    traced = [own for part in tables.batched(learners, 16) for own in chances(predict, part)]
+    found = {"lm-kt": np.concatenate(traced)}
     if dkt:
         found["dkt"] = np.concatenate(Predictor(dkt)(learners))
     found |= simple_chances(known, learners)

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,26 +53,18 @@ class Histories:
 
     def responses(self, learner: Row, next_ones: Sequence[str] = ()) -> tuple[list[Ids], list[Ids]]:
         """Each response's tokens; and those of some next questions, each answered right."""
-        texts, marks, earlier = (
-            self.texts([*learner["questions"], *next_ones]),
-            self.marks,
-            defaultdict[str, Ids](list),
-        )
+        texts, marks = self.texts([*learner["questions"], *next_ones]), self.marks
+        most = min(self.task.recall, self.task.limit // 8)
+        recalled: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=most))
 
         def response(question: str, is_right: bool) -> Ids:
-            recalled = earlier[question][::-1][: min(self.task.recall, self.task.limit // 8)][::-1]
-            return [
-                marks["<Q>"],
-                *texts[question],
-                *recalled,
-                marks["<A>"],
-                marks["<Y>" if is_right else "<N>"],
-            ]
+            answer = marks["<Y>" if is_right else "<N>"]
+            return [marks["<Q>"], *texts[question], *recalled[question], marks["<A>"], answer]
 
         past = []
         for question, is_right in zip(learner["questions"], learner["answers"], strict=True):
             past.append(response(question, is_right))
-            earlier[question].append(marks["<y>" if is_right else "<n>"])
+            recalled[question].append(marks["<y>" if is_right else "<n>"])
         return past, [response(question, True) for question in next_ones]
 
     def state(self, past: Sequence[Ids]) -> Ids:
@@ -93,7 +85,8 @@ class Histories:
                 ends = []
             window.append(own)
             ends.append(sum(map(len, window)))
-        yield from [([*itertools.chain(*window)], ends)] * bool(ends)
+        if ends:
+            yield [*itertools.chain(*window)], ends
 
 
 @dataclass(frozen=True)
@@ -113,28 +106,20 @@ class Tracing(CausalLM):
         batch = vocabulary.token_batch(
             inputs, [[*own["input_ids"][1:], IGNORED] for own in examples]
         )
-        answers = int(self._asks(batch).sum())
-        return Batch(
-            inputs,
-            batch.targets,
-            batch.counts | ({"answers": answers} if self.answer_weight else {}),
-        )
+        answers = {"answers": int(self._asks(batch).sum())} if self.answer_weight else {}
+        return Batch(inputs, batch.targets, batch.counts | answers)
 
     def loss(self, network: Network, batch: Batch) -> Losses:
         if not self.answer_weight:
             return super().loss(network, batch)
-        logits, wanted, asks = (
-            vocabulary.token_logits(network, batch),
-            batch.targets[1],
-            self._asks(batch),
-        )
-        each = torch.nn.functional.cross_entropy(logits, wanted, reduction="none")
-        return {"loss": each.sum(), "answers": self.answer_weight * each[asks].sum()}
+        logits = vocabulary.token_logits(network, batch)
+        each = torch.nn.functional.cross_entropy(logits, batch.targets[1], reduction="none")
+        return {"loss": each.sum(), "answers": self.answer_weight * each[self._asks(batch)].sum()}
 
     def _asks(self, batch: Batch) -> torch.Tensor:
-        found: torch.Tensor = batch.inputs["input_ids"].flatten()[
-            batch.targets[0]
-        ] == self.tokenizer.convert_tokens_to_ids("<A>")
+        """Which of the targets are answers."""
+        read = batch.inputs["input_ids"].flatten()[batch.targets[0]]
+        found: torch.Tensor = read == self.tokenizer.convert_tokens_to_ids("<A>")
         return found
 
 

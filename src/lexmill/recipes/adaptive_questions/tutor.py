@@ -1,7 +1,8 @@
 """`lexmill predict` for a log: a chance for each open question, and a question for each target."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,16 +17,17 @@ from lexmill.inference.generator import Generator
 from lexmill.inference.predictor import Predictor
 from lexmill.inference.settings import Prediction
 from lexmill.recipes.adaptive_questions import logs
-from lexmill.recipes.adaptive_questions.generator import Generating, write
+from lexmill.recipes.adaptive_questions.generator import KEPT_RESPONSES, Generating, write
 from lexmill.recipes.adaptive_questions.tracing import Chances, chances
 from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.runtime.tables import Row
 
-GENERATOR, SHOWN_RESPONSES = "generator", 256
+GENERATOR = "generator"
 _ROWS = pa.schema(dict.fromkeys(["id", "text", "pair"], pa.string()))
 
 
@@ -53,7 +55,9 @@ class Tutor(Applied):
         }
         if not row["text"].startswith("target="):
             return row | {"next": [logs.as_question(row["text"])]}
-        if not re.fullmatch(r"0?[.,]\d+|[01]([.,]0*)?", target := row["text"][7:].strip()):
+        if not re.fullmatch(
+            r"0?[.,]\d+|[01]([.,]0*)?", target := row["text"].partition("=")[2].strip()
+        ):
             return row | {"problem": "a target that is not from 0 to 1"}
         problem = "" if self.card.own["decode"] else "a target, and the model has no generator"
         return row | {"target": float(target.replace(",", ".")), "problem": problem}
@@ -61,20 +65,17 @@ class Tutor(Applied):
     def results_of(self, rows: list[Row], decoding: Prediction) -> list[Row]:
         if wanted := [row for row in rows if "next" not in row]:
             how = msgspec.convert(self.card.own["decode"], Decoding)
-            how = replace(
-                how, repetition_penalty=max(how.repetition_penalty, decoding.repetition_penalty)
-            )
-            for row, own in zip(
-                wanted,
-                write(self._generate, how, [(r, [r["target"]]) for r in wanted], decoding.seed),
-                strict=True,
-            ):
-                row["next"] = own
+            penalty = max(how.repetition_penalty, decoding.repetition_penalty)
+            how = replace(how, repetition_penalty=penalty)
+            asked = [(row, [row["target"]]) for row in wanted]
+            written = write(self._generate, how, asked, decoding.seed)
+            for row, texts in zip(wanted, written, strict=True):
+                row["next"] = texts
         found = zip(rows, chances(self._trace, rows), strict=True)
         return [{"question": row["next"][0], "chance": float(own[0])} for row, own in found]
 
     def plan_rows(self, plan: Plan, files: Sequence[InputFile], columns: Columns) -> Step:
-        return plan.add("rows", read_open_rows, files)
+        return plan.add("rows", read_open_rows, files, self.card.own["recall"])
 
     @cached_property
     def _generate(self) -> Generator:
@@ -85,21 +86,16 @@ class Tutor(Applied):
 
 
 @step(version=1)
-def read_open_rows(here: Step, files: Sequence[InputFile]) -> Facts:
+def read_open_rows(here: Step, files: Sequence[InputFile], recall: int) -> Facts:
     """Those without an answer, in the file's order, each with the responses before it."""
-    responses, histories = [r for r in logs.responses_in(files) if isinstance(r, logs.Response)], {}
+    responses = [own for own in logs.responses_in(files) if isinstance(own, logs.Response)]
+    histories: dict[str, str] = {}
     for own in logs.by_learner(responses).values():
-        past: list[tuple[str, bool]] = []
-        for one in own:
-            if one.is_right is None:  # of old responses, only those to this question still count
-                old = [pair for pair in past[:-SHOWN_RESPONSES] if pair[0] == one.question]
-                histories[one.id] = msgspec.json.encode(old + past[-SHOWN_RESPONSES:]).decode()
-            elif one.question:
-                past.append((one.question, one.is_right))
+        histories.update(_histories(own, recall))
     if not histories:
-        raise UserError(
-            "Every row has its answer. Add rows with a question or a target, and no answer."
-        )
+        raise UserError("No row is open. Add rows with a question or a target, and no answer.")
+    if len(histories) == len(responses):
+        log.info("  No row has an answer in a column `correct`, so every learner counts as new.")
     rows = (
         {
             "id": own.learner,
@@ -110,3 +106,17 @@ def read_open_rows(here: Step, files: Sequence[InputFile]) -> Facts:
         if own.id in histories
     )
     return tables.write_table(here, _ROWS, rows)
+
+
+def _histories(responses: Sequence[logs.Response], recall: int) -> Iterator[tuple[str, str]]:
+    """Of one learner's old responses, only the last ones to the open question still count."""
+    recent: deque[tuple[str, bool]] = deque()
+    old: dict[str, deque[tuple[str, bool]]] = defaultdict(lambda: deque(maxlen=recall))
+    for own in responses:
+        if own.is_right is None:
+            yield own.id, msgspec.json.encode([*old[own.question], *recent]).decode()
+        elif own.question:
+            recent.append((own.question, own.is_right))
+            if len(recent) > KEPT_RESPONSES:
+                oldest = recent.popleft()
+                old[oldest[0]].append(oldest)
