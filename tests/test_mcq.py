@@ -1,4 +1,6 @@
+import csv
 import json
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -168,6 +170,8 @@ def test_topics_reach_their_depth_and_pages_need_their_views(tmp_path):
     )
     with pytest.raises(UserError, match="category 'fysics'"):
         texts(["Fysics"], 1, [])
+    with pytest.raises(UserError, match="1,200 may mean"):
+        texts(["Physics"], 1, [write(tmp_path / "b.tsv", "title\tviews\nOptics page\t1,200\n")])
 
 
 @pytest.mark.parametrize(
@@ -221,6 +225,19 @@ def test_predict_asks_about_new_text_with_the_rankers_best_candidates(trained):
     (best,) = distractors.refined(examiner._rank, [row], pools, 6, 3, 0)
     scores = {own: examiner._rank([{"text": "What?", "pair": own}])[0][0] for own in pools["what"]}
     assert set(best["choices"]) == {"z", *sorted(scores, key=scores.get)[-2:]}
+
+
+@needs_spacy
+def test_predict_joins_wrapped_lines_and_a_csv_file_has_a_row_for_each_question(trained, tmp_path):
+    sentence = "The large glaciers of the northern mountains carve deep valleys."
+    file = write(tmp_path / "a.txt", f"Ice\n\n{textwrap.fill(sentence, 52)}\n")
+    lexmill.predict(trained[0], file.uri, out := tmp_path / "b.csv")
+    rows = list(csv.DictReader(out.read_text().splitlines()))
+    assert [(row["question"], row["correct_answer"], row["support"]) for row in rows] == [
+        ("What carves deep valleys?", "the large glaciers of the northern mountains", sentence),
+        ("What do the large glaciers of the northern mountains carve?", "deep valleys", sentence),
+    ]
+    assert all(row["distractor3"] for row in rows)
 
 
 @needs_data

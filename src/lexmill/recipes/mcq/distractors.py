@@ -84,11 +84,8 @@ def pools_of(rows: Iterable[Row]) -> dict[str, list[str]]:
 
 def candidates(row: Row, pools: Pools, count: int, seed: int) -> list[str]:
     """Of the question's kind. None holds the answer, is part of it, or stands in its sentence."""
-    pool, own, sentence = (
-        pools.get(row["kind"], ()),
-        answer_key(row["answer"]),
-        answer_key(row["sentence"]),
-    )
+    pool = pools.get(row["kind"], ())
+    own, sentence = answer_key(row["answer"]), answer_key(row["sentence"])
     random = np.random.default_rng([seed, shards.stable_hash(row["text"])])
     found: dict[frozenset[str], str] = {}
     for n in random.choice(len(pool), min(len(pool), 4 * count + 8), replace=False):
@@ -156,13 +153,8 @@ def refine(
     rows: Step,
 ) -> Facts:
     pools = pools_of(row for own in asked for row in tables.read_rows(own))
-    return shards.map_table(
-        here,
-        CHOICES,
-        rows,
-        partial(_refined, Predictor(task, precision), pools, count, seed),
-        uses_model=True,
-    )
+    each = partial(_refined, Predictor(task, precision), pools, count, seed)
+    return shards.map_table(here, CHOICES, rows, each, uses_model=True)
 
 
 def _refined(

@@ -1,16 +1,25 @@
 """`lexmill predict` for `mcq`: a text goes in, and its questions come out, with refined choices."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import IO
+
 import pyarrow as pa
 
 from lexmill.curate import parsing
+from lexmill.formats import writing
+from lexmill.formats.columns import Columns
 from lexmill.inference.applied import Applied
 from lexmill.inference.cards import Card
 from lexmill.inference.predictor import Predictor
 from lexmill.inference.settings import Prediction
 from lexmill.recipes.mcq import distractors
-from lexmill.recipes.mcq.sources import questions_in
+from lexmill.recipes.mcq.files import as_sciq, sciq_schema
+from lexmill.recipes.mcq.sources import questions_in, read_texts
+from lexmill.runtime import tables
 from lexmill.runtime.models import Model
-from lexmill.runtime.steps import read_versioned
+from lexmill.runtime.reading import InputFile
+from lexmill.runtime.steps import Plan, Step, read_versioned
 from lexmill.runtime.tables import Row
 from lexmill.tasks.classify import Classify
 
@@ -46,3 +55,18 @@ class Examiner(Applied):
             ]
             found.append({"questions": questions})
         return found
+
+    def plan_rows(self, plan: Plan, files: Sequence[InputFile], columns: Columns) -> Step:
+        return plan.add("rows", read_texts, files, columns.text)
+
+    def writers(self) -> Mapping[str, writing.Writer]:
+        return {own: partial(self._write_questions, writing.TABLES[own]) for own in ("csv", "tsv")}
+
+    def _write_questions(
+        self, write: writing.Writer, stream: IO[bytes], _: pa.Schema, parts: Iterable[pa.Table]
+    ) -> None:
+        """A row for each question, as in the run's own CSV files."""
+        lists = (own for part in parts for own in part["questions"].to_pylist())
+        rows = (as_sciq(one | {"text": one["question"]}) for own in lists for one in own or ())
+        schema = sciq_schema(self.card.own["choices"])
+        write(stream, schema, tables.gathered(rows, schema))

@@ -56,11 +56,8 @@ def plan_mcq(settings: Settings, plan: Plan) -> Callable[[], Results]:
         for table in (drawn, refined):
             plan.add(f"export-{table.name}", files.export, table, table.name)
         own = {key: getattr(settings, key) for key in ("spacy", "candidates", "choices")}
-        plan.add(
-            "card",
-            write_card,
-            Card("classify", settings.max_length, paired=False, recipe="mcq", own=own),
-        )
+        card = Card("classify", settings.max_length, paired=False, recipe="mcq", own=own)
+        plan.add("card", write_card, card)
         if answerer:
             sets = {
                 "random": (random[0], dev),
@@ -69,10 +66,8 @@ def plan_mcq(settings: Settings, plan: Plan) -> Callable[[], Results]:
             _plan_answerers(plan, settings, answerer, sets, written)
 
     plan.then(plan_models)
-    leaks = {own.uri for own in find_inputs(data.text)} & {
-        own.uri for own in find_inputs(data.test)
-    }
-    return lambda: collect_results(bool(leaks), {step.name: step for step in plan})
+    texts, tests = ({own.uri for own in find_inputs(side)} for side in (data.text, data.test))
+    return lambda: collect_results(bool(texts & tests), {step.name: step for step in plan})
 
 
 def _plan_texts(plan: Plan, settings: Settings, data: Data) -> list[Step]:
@@ -86,11 +81,8 @@ def _plan_texts(plan: Plan, settings: Settings, data: Data) -> list[Step]:
     found = [plan.add("text", sources.read_texts, texts)] if texts else []
     if dumps:
         chosen = settings.topics, settings.depth, find_inputs(data.views), settings.views
-        found.append(
-            plan.add(
-                "pages", sources.select_pages, plan.add("leads", sources.read_leads, dumps), *chosen
-            )
-        )
+        leads = plan.add("leads", sources.read_leads, dumps)
+        found.append(plan.add("pages", sources.select_pages, leads, *chosen))
     return found
 
 
@@ -107,17 +99,14 @@ def _plan_answerers(
         return plan.add(f"{rows.name}-prompts", answering.as_prompts, rows)
 
     def score(name: str, model: Model, rows: Step) -> None:
-        how = (
-            Card("seq2seq", settings.max_length),
-            Prediction(ANSWER_TOKENS, precision=settings.precision),
-        )
-        found = plan.add(f"{name}-answers", predict_rows, model, *how, prompts(rows))
+        card = Card("seq2seq", settings.max_length)
+        how = Prediction(ANSWER_TOKENS, precision=settings.precision)
+        found = plan.add(f"{name}-answers", predict_rows, model, card, how, prompts(rows))
         plan.add(f"{name}-scores", answering.score_answers, rows, found)
 
     models = {"untuned": task.model}
-    for name, (rows, dev) in (
-        {**sets} | {n: (own, None) for n, own in written.items() if n != "test"}
-    ).items():
+    supervised = {name: (own, None) for name, own in written.items() if name != "test"}
+    for name, (rows, dev) in {**sets, **supervised}.items():
         key = "train" if name == "refined" else f"train-{name}"
         training = plan_training(
             plan, key, task, settings.train, settings.seed, prompts(rows), dev and prompts(dev)

@@ -9,8 +9,12 @@ from lexmill.report.blocks import Bars, Block, Dots, Funnel, Table
 from lexmill.running import Results
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Step
+from lexmill.runtime.tables import Row
 
 SAMPLES = 20
+_EASIEST = (
+    " The questions were made from the test questions' own supports, which is the easiest setting."
+)
 _STAGES = {"text": "Texts", "pages": "Pages", "ask": "Questions", "random": "With distractors"}
 
 
@@ -20,9 +24,8 @@ def collect_results(is_easiest: bool, steps: Mapping[str, Step]) -> Results:
     }
     kinds = Counter(row["kind"] for row in tables.read_rows(steps["refined"], ["kind"]))
     metrics = manifests.training_metrics(steps.get("train") or steps["rank"])
-    metrics |= {f"{kind}_questions": count for kind, count in kinds.items()} | {
-        "questions": kinds.total()
-    }
+    metrics |= {f"{kind}_questions": count for kind, count in kinds.items()}
+    metrics["questions"] = kinds.total()
     metrics |= {
         column_key(f"{n} {key}"): own[key]
         for n, own in scores.items()
@@ -32,10 +35,7 @@ def collect_results(is_easiest: bool, steps: Mapping[str, Step]) -> Results:
         "With Wald's 95% intervals. `dev` is the untuned model on held-out generated questions: "
         "the lower, the harder their distractors."
     )
-    easiest = (
-        " The questions were made from the test questions' own supports, which is the easiest "
-        "setting." * is_easiest
-    )
+    easiest = _EASIEST if is_easiest else ""
     table = Table(
         "Accuracy",
         ["Rows and model", "Accuracy", "±"],
@@ -48,12 +48,8 @@ def collect_results(is_easiest: bool, steps: Mapping[str, Step]) -> Results:
     }
     both = zip(tables.read_rows(steps["random"]), tables.read_rows(steps["refined"]), strict=True)
     rows = [
-        [
-            own[0]["text"],
-            own[0]["answer"],
-            *(" | ".join(c for c in one["choices"] if c != one["answer"]) for one in own),
-        ]
-        for own in tables.spread([*both], SAMPLES)
+        [random["text"], random["answer"], _wrong(random), _wrong(refined)]
+        for random, refined in tables.spread([*both], SAMPLES)
     ]
     trainings = {n: own for n, own in steps.items() if "curve" in own.facts()}
     answering: list[Block] = [Dots("Answering", "accuracy", {"with its 95% interval": dots}), table]
@@ -77,14 +73,12 @@ def collect_results(is_easiest: bool, steps: Mapping[str, Step]) -> Results:
         "questions": {steps[f"export-{n}"].path("files"): "" for n in ("random", "refined")},
     }
     folders |= {"answerer": {steps["train"].path("model"): ""}} if "train" in steps else {}
-    summary = (
-        f"{kinds.total():,} questions, in the run's questions/.{easiest}"
-        + f"\n\n{table.as_text()}" * bool(scores)
-    )
-    return Results(
-        metrics,
-        blocks,
-        folders,
-        summary,
-        [key for key in metrics if key.endswith("_accuracy")] or ["questions"],
-    )
+    summary = f"{kinds.total():,} questions, in the run's questions/.{easiest}"
+    if scores:
+        summary += f"\n\n{table.as_text()}"
+    headline = [key for key in metrics if key.endswith("_accuracy")] or ["questions"]
+    return Results(metrics, blocks, folders, summary, headline)
+
+
+def _wrong(row: Row) -> str:
+    return " | ".join(own for own in row["choices"] if own != row["answer"])

@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 
-from lexmill.corpora import wikipedia
+from lexmill.corpora import documents, wikipedia
 from lexmill.curate import parsing
 from lexmill.curate.sentences import split_sentences
 from lexmill.formats import examples, records
@@ -27,13 +27,15 @@ from lexmill.runtime.tables import Outcome, Rejected, Row
 
 TEXTS = pa.schema(dict.fromkeys(["id", "text", "parse"], pa.string()))
 ASKED = pa.schema(dict.fromkeys(["id", "text", "answer", "kind", "sentence"], pa.string()))
-MOST_WORDS = 40
+MOST_WORDS, MOST_CHARS = 40, 1000
+_BRACKETS = re.compile(r"\s*(\([^()]*\)|\[[^][]*\])")
 _PAGES = pa.schema({"title": pa.string(), "text": pa.string(), "categories": pa.list_(pa.string())})
 
 
 @step(version=1)
-def read_texts(here: Step, files: Sequence[InputFile]) -> Facts:
-    return read_table(here, TEXTS, partial(each_member, _texts), [(file,) for file in files])
+def read_texts(here: Step, files: Sequence[InputFile], column: str = "") -> Facts:
+    layout = Layout("masked_lm", False, Columns(column), [Columns("support")])
+    return read_table(here, TEXTS, partial(_texts, layout), [(file,) for file in files])
 
 
 @step(version=1)
@@ -62,45 +64,34 @@ def select_pages(
         raise UserError(f"No page of the dump is in the category {topic!r}.")
     for _ in range(depth):
         wanted |= {child for own in wanted for child in below[own]}
-    seen = {
-        _key(r.text("title", "page"))
-        for f in views
-        for r in records.read_records(f, ["views"])
-        if r.number("views") > least
-    }
+    seen = {title for file in views for title, count in _views(file) if count > least}
     return shards.map_table(here, TEXTS, pages, partial(_selected, wanted, seen if views else None))
 
 
 @step(version=1)
 def ask(here: Step, sources: Sequence[Step], spacy: str) -> Facts:
-    each = partial(_asked, spacy)
-    return shards.map_shards(
-        here,
-        ASKED,
-        tables.shard_uris(*sources),
-        each,
-        large=tables.count_rows(*sources) > shards.RAY_MODEL_ROWS,
-    )
+    large = tables.count_rows(*sources) > shards.RAY_MODEL_ROWS
+    parts = tables.shard_uris(*sources)
+    return shards.map_shards(here, ASKED, parts, partial(_asked, spacy), large=large)
 
 
 def questions_in(spacy: str, texts: Iterable[str]) -> Iterator[list[Outcome]]:
     """For each text its questions, and why each other sentence has none."""
-    sentences = [
-        [re.sub(r"\s*(\([^()]*\)|\[[^][]*\])", "", s) for s in split_sentences(own)]
-        for own in texts
-    ]
-    short = [own for text in sentences for own in text if len(own.split()) <= MOST_WORDS]
-    docs = iter(parsing.pipeline(spacy).pipe(own[:1000] for own in short) if short else ())
-    for text in sentences:
-        yield [
-            one
-            for own in text
-            for one in (
-                _of_sentence(own, words_of(next(docs)))
-                if len(own.split()) <= MOST_WORDS
-                else [Rejected(f"over {MOST_WORDS} words", own)]
-            )
-        ]
+    split = [[_BRACKETS.sub("", own) for own in split_sentences(text)] for text in texts]
+    short = [own for sentences in split for own in sentences if _is_short(own)]
+    docs = iter(parsing.pipeline(spacy).pipe(own[:MOST_CHARS] for own in short) if short else ())
+    for sentences in split:
+        found: list[Outcome] = []
+        for own in sentences:
+            if _is_short(own):
+                found += _of_sentence(own, words_of(next(docs)))
+            else:
+                found.append(Rejected(f"over {MOST_WORDS} words", own))
+        yield found
+
+
+def _is_short(sentence: str) -> bool:
+    return len(sentence.split()) <= MOST_WORDS
 
 
 def _of_sentence(sentence: str, parsed: Sequence[Word]) -> list[Outcome]:
@@ -113,23 +104,47 @@ def _asked(spacy: str, uri: str) -> Iterator[Outcome]:
         raw = questions_in(spacy, [row["text"] for row in chunk if not row["parse"]])
         for row in chunk:
             parsed = [Word(*own) for own in msgspec.json.decode(row["parse"] or "[]")]
-            for number, own in enumerate(
-                _of_sentence(row["text"], parsed) if parsed else next(raw), 1
-            ):
+            found = _of_sentence(row["text"], parsed) if parsed else next(raw)
+            for number, own in enumerate(found, 1):
                 yield own if isinstance(own, Rejected) else own | {"id": f"{row['id']}+{number}"}
 
 
-def _texts(member: Member) -> Iterator[Outcome]:
+def _texts(layout: Layout, files: dumps.Source) -> Iterator[Outcome]:
+    def is_plain(member: Member) -> list[bool]:
+        return [member.suffix != "conllu" and examples.is_plain_text(layout, member)]
+
+    if all(each_member(is_plain, files)):
+        return _paragraphs(files)
+    return each_member(partial(_rows, layout), files)
+
+
+def _paragraphs(files: dumps.Source) -> Iterator[Outcome]:
+    """Read as documents, whose hard-wrapped lines are joined. Else sentences would be cut short."""
+    reader = documents.reader(files)
+    for block in reader.cut(files):
+        for own in reader.parse(block):
+            if isinstance(own, Rejected):
+                yield own
+            elif isinstance(own, dict):
+                for number, text in enumerate(filter(None, own["text"].split("\n")), 1):
+                    yield {"id": f"{own['id']}#{number}", "text": text}
+
+
+def _rows(layout: Layout, member: Member) -> Iterator[Outcome]:
     if member.suffix == "conllu":
         for own in read_treebank(member):
             text = "".join(word.form + " " * word.is_spaced for word in own.words).strip()
             parse = msgspec.json.encode([astuple(word) for word in own.words]).decode()
             yield {"id": f"{member.name}:{own.line}", "text": text, "parse": parse}
         return
-    for row in examples.member_rows(
-        Layout("masked_lm", False, Columns(), [Columns("support")]), member
-    ):
+    for row in examples.member_rows(layout, member):
         yield row if isinstance(row, Rejected) or row["text"] else Rejected("no text", row["id"])
+
+
+def _views(file: InputFile) -> Iterator[tuple[str, float]]:
+    numbers = records.Numbers()
+    for record in records.read_records(file, ["views"]):
+        yield _key(record.text("title", "page")), numbers.read(record, "views")
 
 
 def _leads(block: wikipedia.Block) -> Iterator[Row]:
