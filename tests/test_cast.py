@@ -170,6 +170,52 @@ def test_a_lone_column_keeps_its_commas(tmp_path):
         assert (grid.header, [*grid.rows][2]) == (["Name"], ["Lee, Cy"])
 
 
+@pytest.mark.parametrize(
+    ("above", "header"),
+    [
+        ([], ",Name"),
+        ([], ",,Total"),
+        ([], "Year,City,,,,"),
+        (["Sales,"], "Year,City"),
+        ([",,Sales,"], "Year,City,Name,Total"),
+        (["Sales, by year", ""], "Year,City,Name,Total"),
+        (["Exported:,today,,", "By:,Ada,,"], "Year,City,Name,Total"),
+    ],
+)
+def test_the_header_is_told_from_titles_and_from_data(tmp_path, above, header):
+    row = ",".join("x" * len(header.split(",")))
+    file = write(tmp_path / "a.csv", "\n".join([*above, header, *[row] * 3]))
+    with open_members(file) as members, read_grid(next(members)) as grid:
+        assert (len(grid.above), grid.header) == (len(above), header.split(","))
+
+
+@pytest.mark.parametrize(
+    ("row", "cells", "cause"),
+    [
+        ("races,Year,年份", "races.csv", "cannot spell most of the headers in 'de'"),
+        ("races,Year,Jahr", "other.csv", "named like a table, such as 'races'"),
+    ],
+)
+def test_unfit_data_is_refused_before_training(t5, tmp_path, row, cells, cause):
+    keys = {
+        "data.train": write(tmp_path / "a.csv", f"table,en,de\n{row}\n").uri,
+        "data.tables": write(tmp_path / cells, "Year\n1999\n").uri,
+    }
+    with pytest.raises(UserError, match=cause):
+        lexmill.run("cast", keys | {"model": t5}, out=tmp_path / "out")
+
+
+def test_one_side_may_lack_cells(t5, tmp_path):
+    texts = {"train": "races,Year,Jahr", "test": "towns,City,Stadt"}
+    keys = {
+        f"data.{side}": write(tmp_path / f"{side}.csv", f"table,en,de\n{own}\n").uri
+        for side, own in texts.items()
+    }
+    keys |= {"data.tables": write(tmp_path / "races.csv", "Year\n1999\n").uri, "system": "base"}
+    metrics = lexmill.run("cast", keys | {"model": t5}, out=tmp_path / "out").metrics
+    assert metrics["lookup_test_unseen_exact"] == 0
+
+
 @needs_data
 def test_the_real_headers_give_the_known_split_and_baseline(tmp_path):
     plan, files = (

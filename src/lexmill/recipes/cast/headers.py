@@ -55,24 +55,15 @@ def read_headers(
         raise UserError(f"There are no headers in {files[0]}.")
     names = {_key(name): name for name in listed}
     columns = dict(each_member(partial(_columns, names, values), cells))
-    if cells and not columns:
-        raise UserError(
-            f"No file of data.tables is named like a table, such as {next(iter(listed))!r}."
-        )
-    rows = [
-        row
-        | {
-            "pair": context(
-                [own["text"] for own in siblings],
-                at,
-                columns.get(name, {}).get(_key(row["text"]), []),
-            )
-        }
-        for name, siblings in listed.items()
-        for at, row in enumerate(siblings)
-    ]
-    with_values = sum(bool(Context.of(row["pair"]).values) for row in rows)
-    return tables.write_table(here, SCHEMA, rows) | {"with_values": with_values}
+    rows, with_values = [], 0
+    for name, siblings in listed.items():
+        texts = [own["text"] for own in siblings]
+        for at, row in enumerate(siblings):
+            drawn = columns.get(name, {}).get(_key(row["text"]), [])
+            rows.append(row | {"pair": context(texts, at, drawn)})
+            with_values += bool(drawn)
+    facts = tables.write_table(here, SCHEMA, rows)
+    return facts | {"with_values": with_values, "with_files": len(columns)}
 
 
 @step(version=1)

@@ -49,9 +49,8 @@ class Cast(Writing):
         return self.read
 
     def read(self, input_ids: Tensor, attention_mask: Tensor, parts: Tensor) -> Any:
-        states = self.translator.get_encoder()(input_ids=input_ids, attention_mask=attention_mask)[
-            0
-        ]
+        encoder = self.translator.get_encoder()
+        states = encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
         seen, labels = attention_mask.bool()[:, None, None], relations(parts, self.graph)
         for layer in self.layers:
             states = layer(states, seen, labels)

@@ -4,22 +4,26 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lexmill.formats.sets import or_sample, require_apart
+from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.inference.translating import score_translations
 from lexmill.recipes.cast import headers, scoring
 from lexmill.recipes.cast.results import collect_results
-from lexmill.recipes.cast.settings import Data, Settings
+from lexmill.recipes.cast.settings import Settings
 from lexmill.recipes.cast.task import Headers
 from lexmill.recipes.cast.translator import HeaderTranslator, card_of
 from lexmill.running import Results
 from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.steps import Plan, Step
+from lexmill.tasks.pieces import tokenise
 from lexmill.training.steps import plan_training
 
 _TENTHS = {"test": 0, "dev": 1}
+_CHECKED_ROWS = 500
 
 
 def plan_cast(settings: Settings, plan: Plan) -> Callable[[], Results]:
@@ -28,38 +32,48 @@ def plan_cast(settings: Settings, plan: Plan) -> Callable[[], Results]:
         find_model(settings.model), settings.max_length, "", (settings.source, settings.language)
     )
     task.check()
-    sides = _plan_sides(plan, data, task.languages, settings.values)
-    plan.then(
-        lambda: _plan_system(
-            plan,
-            settings,
-            task,
-            {s: own for s, own in sides.items() if s == "train" or tables.count_rows(own)},
-        )
-    )
-    return lambda: collect_results({step.name: step for step in plan})
-
-
-def _plan_sides(plan: Plan, data: Data, languages: tuple[str, str], values: int) -> dict[str, Step]:
     require_apart(given := {"train": data.train, "dev": data.dev, "test": data.test})
-    sides = {
-        side: plan.add(
-            f"read-{side}",
-            headers.read_headers,
-            find_inputs(own),
-            find_inputs(data.tables),
-            languages,
-            values,
-        )
+    how = find_inputs(data.tables), task.languages, settings.values
+    read = {
+        side: plan.add(f"read-{side}", headers.read_headers, find_inputs(own), *how)
         for side, own in given.items()
         if own
     }
-    tenths = {side: [tenth] for side, tenth in _TENTHS.items() if side not in sides}
+    sides = _plan_sides(plan, read)
+
+    def plan_system() -> None:
+        if data.tables and not any(own.facts()["with_files"] for own in read.values()):
+            name = next(tables.read_rows(read["train"]))["table"]
+            raise UserError(f"No file of data.tables is named like a table, such as {name!r}.")
+        if not tables.count_rows(sides["train"]):
+            raise UserError("Every table was held out. Give more, or data.dev and data.test.")
+        _require_script(task, sides["train"])
+        filled = {side: own for side, own in sides.items() if tables.count_rows(own)}
+        _plan_system(plan, settings, task, filled)
+
+    plan.then(plan_system)
+    return lambda: collect_results({step.name: step for step in plan})
+
+
+def _plan_sides(plan: Plan, read: dict[str, Step]) -> dict[str, Step]:
+    tenths = {side: [tenth] for side, tenth in _TENTHS.items() if side not in read}
     tenths["train"] = [n for n in range(10) if [n] not in tenths.values()]
-    return sides | {
-        s: plan.add(f"{s}-tables", headers.take_tables, sides["train"], own)
-        for s, own in tenths.items()
+    return read | {
+        side: plan.add(f"{side}-tables", headers.take_tables, read["train"], own)
+        for side, own in tenths.items()
     }
+
+
+def _require_script(task: Headers, rows: Step) -> None:
+    """T5 would train on Chinese without a word of warning, and then write nothing."""
+    sample = tables.spread([*tables.read_rows(rows, ["text", "label"])], _CHECKED_ROWS)
+    for key, language in zip(("text", "label"), task.languages, strict=True):
+        encoded = tokenise(task, [row[key] for row in sample])
+        if 2 * sum(task.tokenizer.unk_token_id in ids for ids in encoded) > len(sample):
+            raise UserError(
+                f"{task.model.location} cannot spell most of the headers in {language!r}. Take a "
+                f"model that has the language, such as model={Settings().model}."
+            )
 
 
 def _plan_system(plan: Plan, settings: Settings, task: Headers, sides: dict[str, Step]) -> None:
@@ -79,24 +93,13 @@ def _plan_system(plan: Plan, settings: Settings, task: Headers, sides: dict[str,
         task = replace(task, model=Model.trained_by(training))
     plan.add("card", write_card, card := card_of(task, settings.beams, settings.values))
     for side in sorted(sides.keys() & set(settings.score)):
-        own = sides[side]
-        found = plan.add(
-            f"{side}-translations",
-            predict_rows,
-            task.model,
-            card,
-            Prediction(),
-            own,
-            HeaderTranslator,
-        )
-        looked_up = plan.add(f"lookup-{side}", scoring.look_up, sides["train"], own)
-        plan.add(f"{side}-scores", score_translations, own, found, side, settings.language, False)
-        for name, results in ((f"lookup-{side}", looked_up), (side, found)):
-            plan.add(
-                f"{name}-parts",
-                scoring.score_parts,
-                sides["train"],
-                own,
-                results,
-                settings.language,
-            )
+        _plan_scores(plan, task, card, sides["train"], side, sides[side])
+
+
+def _plan_scores(plan: Plan, task: Headers, card: Card, train: Step, side: str, rows: Step) -> None:
+    how, language = (task.model, card, Prediction()), task.languages[1]
+    found = plan.add(f"{side}-translations", predict_rows, *how, rows, HeaderTranslator)
+    looked_up = plan.add(f"lookup-{side}", scoring.look_up, train, rows)
+    plan.add(f"{side}-scores", score_translations, rows, found, side, language, False)
+    for name, results in ((f"lookup-{side}", looked_up), (side, found)):
+        plan.add(f"{name}-parts", scoring.score_parts, train, rows, results, language)

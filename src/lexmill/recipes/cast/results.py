@@ -31,10 +31,8 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
         "A seen header is also in a training table. `lookup` is its commonest translation there, "
         "or else a copy."
     )
-    table, read = (
-        Table("Scores", ["Rows", "Headers", "Count", "BLEU", "Exact"], rows, note),
-        steps["read-train"].facts(),
-    )
+    table = Table("Scores", ["Rows", "Headers", "Count", "BLEU", "Exact"], rows, note)
+    read = steps["read-train"].facts()
     series = {
         name: {part: scores["bleu"] for part, scores in own.items()} for name, own in parts.items()
     }
@@ -59,4 +57,5 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
         k for k in metrics if k.endswith(("_bleu", "_exact")) and not k.startswith("lookup")
     ]
     outcome = [*scored.values()][-1].facts()["counts"] if scored else None
-    return Results(metrics, blocks, folders, table.as_text(), headline, outcome)
+    summary = table.as_text() if rows else "Nothing is scored, since no table is held out for it."
+    return Results(metrics, blocks, folders, summary, headline, outcome)

@@ -56,7 +56,7 @@ class Settings(Compared):
     headers_first: bool = False
     """Whether `first` trains on the headers alone, before `train`."""
     beams: Positive = 5
-    score: Names = ("dev", "test")
+    score: tuple[Literal["dev", "test"], ...] = ("dev", "test")
     """The sides that are translated."""
     max_length: Window = 128
     seed: Count = 0

@@ -22,6 +22,8 @@ from lexmill.tasks.seq2seq import Seq2Seq
 HEADER_TOKENS = 256
 _NAMES = {"en": "English", "de": "German", "fr": "French", "ro": "Romanian", "es": "Spanish"}
 _NAMES |= {"zh": "Chinese", "ja": "Japanese"}
+Marked = tuple[int, Part]
+"""A token, and what it belongs to."""
 
 
 @dataclass(frozen=True)
@@ -50,41 +52,28 @@ class Headers(Seq2Seq):
         return f"a header of over {HEADER_TOKENS} tokens" * is_long
 
     def sources(self, rows: Sequence[Row]) -> list[Row]:
-        """The header is never cut. The values may take half of the room that it leaves."""
-        end, found = self.tokenizer.eos_token_id, []
-        mark = self.tokenizer.sep_token_id or end
+        found = []
         for row, header in zip(rows, tokenise(self, [row["text"] for row in rows]), strict=True):
-            pieces = [(self._openings[0], Part.OTHER), (header, Part.TARGET)]
-            if (
-                self.has_context
-                and (room := self.limit - len(self._openings[0]) - len(header) - 3) > 0
-            ):
-                own = Context.of(row.get("pair"))
-                others, values = (
-                    self._joined(texts[:room], part)
-                    for texts, part in ((own.headers, Part.HEADER), (own.values, Part.VALUE))
-                )
-                values = values[: max(room // 2, room - len(others))]
-                pieces += [
-                    ([mark], Part.OTHER),
-                    *others[: room - len(values)],
-                    ([mark], Part.OTHER),
-                    *values,
-                ]
-            pieces.append(([end], Part.OTHER))
-            ids, parts = zip(
-                *((token, int(part)) for own_ids, part in pieces for token in own_ids), strict=True
-            )
-            found.append({"input_ids": [*ids], "parts": [*parts], "room": 3 * len(header) + 8})
+            tokens = [*_marked(self._openings[0], Part.OTHER), *_marked(header, Part.TARGET)]
+            room = self.limit - len(tokens) - 3  # the header is never cut
+            if self.has_context and room > 0:
+                tokens += self._context(Context.of(row.get("pair")), room)
+            ids, parts = zip(*tokens, (self.tokenizer.eos_token_id, Part.OTHER), strict=True)
+            example = {"input_ids": [*ids], "parts": [*map(int, parts)]}
+            found.append(example | {"room": 3 * len(header) + 8})
         return found
 
-    def _joined(self, texts: Sequence[str], part: Part) -> list[tuple[Ids, Part]]:
-        """Token by token. A bar inside a text would look like one between two."""
+    def _context(self, own: Context, room: int) -> list[Marked]:
+        """The values may take half of the room, and what the other headers leave."""
+        mark = (self.tokenizer.sep_token_id or self.tokenizer.eos_token_id, Part.OTHER)
+        others = self._joined(own.headers[:room], Part.HEADER)
+        values = self._joined(own.values[:room], Part.VALUE)[: max(room // 2, room - len(others))]
+        return [mark, *others[: room - len(values)], mark, *values]
+
+    def _joined(self, texts: Sequence[str], part: Part) -> list[Marked]:
+        """A bar inside a text would look like one between two."""
         bar, *each = tokenise(self, ["|", *(text.replace("|", "/") for text in texts)])
-        pieces = [
-            piece for ids in each for piece in [(bar[-1:], Part.OTHER), *(([t], part) for t in ids)]
-        ]
-        return pieces[1:]
+        return [own for ids in each for own in [(bar[-1], Part.OTHER), *_marked(ids, part)]][1:]
 
     def targets(self, texts: list[str]) -> list[Ids]:
         return [
@@ -114,3 +103,7 @@ class Headers(Seq2Seq):
         for language in (own for own in self.languages if own not in tags):
             raise UserError(f"{self.model.location} has no token for the language {language!r}.")
         return [tags[self.languages[0]]], [tags[self.languages[1]]]
+
+
+def _marked(ids: Ids, part: Part) -> list[Marked]:
+    return [(token, part) for token in ids]

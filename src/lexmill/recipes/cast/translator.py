@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import IO, Any
@@ -42,7 +43,7 @@ def card_of(task: Headers, beams: int, values: int) -> Card:
 
 
 class HeaderTranslator(Applied):
-    results = pa.schema({"output": pa.string()})
+    results = pa.schema({"output": pa.string(), "ended": pa.bool_()})
 
     def __init__(self, model: Model, card: Card, settings: Prediction) -> None:
         super().__init__(model, card, settings)
@@ -53,19 +54,18 @@ class HeaderTranslator(Applied):
         self._generate = Generator(self._task, settings.precision)
 
     def prepared(self, row: Row) -> Row:
-        row = super().prepared(row)
-        return (
-            row
-            if row.get("problem")
-            else row | {"problem": self._task.refusal(row | {"label": ""})}
-        )
+        if (row := super().prepared(row)).get("problem"):
+            return row
+        return row | {"problem": self._task.refusal(row | {"label": ""})}
 
     def results_of(self, rows: list[Row], decoding: Prediction) -> list[Row]:
         """A header without letters, such as a year, stays. So does one that gets nothing."""
         beams = decoding.beams or (1 if decoding.temperature else self.card.beams)
         found = outputs(self._generate, override(decoding, {"beams": beams}), rows)
         return [
-            {"output": (any(map(str.isalpha, row["text"])) and own.text) or row["text"]}
+            {"output": own.text, "ended": own.ended}
+            if own.text and any(map(str.isalpha, row["text"]))
+            else {"output": row["text"], "ended": True}
             for row, own in zip(rows, found, strict=True)
         ]
 
@@ -85,30 +85,24 @@ class HeaderTranslator(Applied):
         found = [row["output"] for part in parts for row in part.to_pylist()]
         text = io.TextIOWrapper(stream, "utf-8-sig" if suffix == "csv" else "utf-8", newline="")
         with open_members(self._table) as members, read_grid(member := next(members)) as grid:
-            other: dict[str, Any] = {"delimiter": "," if suffix == "csv" else "\t"}
-            writer = csv.writer(
-                text, lineterminator="\n", **grid.dialect if member.suffix == suffix else other
-            )
-            pairs = zip(grid.header, found, strict=True)
-            writer.writerows(
-                [
-                    *grid.above,
-                    [
-                        old if new in (None, old) else writing.as_cell(" ".join(new.split()))
-                        for old, new in pairs
-                    ],
-                ]
-            )
-            writer.writerows(grid.rows)
+            dialect: dict[str, Any] = {"delimiter": "," if suffix == "csv" else "\t"}
+            dialect = grid.dialect if member.suffix == suffix else dialect
+            header = [
+                old if new in (None, old) else writing.as_cell(" ".join(new.split()))
+                for old, new in zip(grid.header, found, strict=True)
+            ]
+            writer = csv.writer(text, lineterminator="\n", **dialect)
+            writer.writerows(itertools.chain(grid.above, [header], grid.rows))
         text.detach()
 
 
 @step(version=1)
 def read_table_headers(here: Step, file: InputFile, count: int) -> Facts:
-    with open_members(file) as members, read_grid(member := next(members)) as grid:
-        if member.name != file.name:
+    with open_members(file) as members:
+        if not (member := next(members, None)) or member.name != file.name:
             raise UserError(f"{file} is an archive. Unpack it, and name one table.")
-        values = headers.drawn_values(grid.header, grid.rows, count)
+        with read_grid(member) as grid:
+            values = headers.drawn_values(grid.header, grid.rows, count)
     rows = (
         {"id": str(at + 1), "text": text, "pair": headers.context(grid.header, at, values[at])}
         for at, text in enumerate(grid.header)
