@@ -1,7 +1,9 @@
 import itertools
+import shutil
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +12,7 @@ from support import DATA, ROOT, needs_data, write
 
 import lexmill
 from lexmill import UserError
-from lexmill.recipes.xlpe import btg, links
+from lexmill.recipes.xlpe import btg, links, reorderer
 from lexmill.recipes.xlpe.network import XlConfig, XlTransformer
 from lexmill.recipes.xlpe.task import Translate
 from lexmill.runtime import tables
@@ -143,7 +145,9 @@ def test_links_count_from_one_unless_there_is_a_zero(tmp_path):
         == [([[1, 0]], [[0, 1]]), ([], []), ([[0, 0]], [])]
     )
     with pytest.raises(UserError, match="line 2: '1-2' links no two words"):
-        read("1-1\n1-2\n")
+        read("1-1\n1-2\n1-1\n")
+    with pytest.raises(UserError, match="ends at line 2"):
+        read("1-1\n1-1\n")
 
 
 def test_a_run_learns_to_align_to_reorder_and_to_translate(trained):
@@ -169,6 +173,23 @@ def test_the_subwords_of_a_word_move_together_and_the_end_stays_last(trained, mo
     moved = [example["input_ids"][n] for n in np.argsort(example["places"])]
     assert moved[-1] == task.tokenizer.eos_token_id
     assert task.tokenizer.decode(moved[:-1]) == "has painted boatboat dogboat"
+
+
+def test_a_replaced_model_has_its_own_reorderer(trained, tmp_path):
+    folder, found = shutil.copytree(trained[0] / "model", tmp_path / "model"), []
+    for weight in (-1, 1):
+        weights = {"weights": np.full(reorderer.BUCKETS, weight, np.float32)}
+        safetensors.numpy.save_file(weights, folder / reorderer.FILE)
+        (example,) = Translate(find_model(str(folder))).sources([{"text": "a dog"}])
+        found.append(example["places"])
+    assert found == [[0, 1, 2], [1, 0, 2]]
+
+
+def test_too_few_pairs_to_hold_out_still_train_and_dropped_ones_are_reported(tmp_path):
+    file = write(tmp_path / "a.csv", "src,tgt\nA dog.,Ein Hund.\nA cat.,\n")
+    results = lexmill.run("xlpe", KEYS | {"data.train": file.uri}, out=tmp_path / "out")
+    assert "Nothing is scored" in results.summary
+    assert "1 an empty side" in (tmp_path / "out/report.html").read_text()
 
 
 def test_variants_share_their_steps_and_get_a_sign_test(tmp_path):

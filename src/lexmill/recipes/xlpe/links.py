@@ -91,16 +91,19 @@ def _posteriors(sources: Sequence[Array], targets: Sequence[Array]) -> Iterator[
 
 
 def _aligned(texts: InputFile, links: InputFile) -> Iterator[Row]:
-    lines, linked = (dict(each_member(records.filled_lines, [own])) for own in (texts, links))
+    lines = dict(each_member(records.filled_lines, [texts]))
+    linked = dict(each_member(records.numbered_lines, [links]))  # a pair may have no links
     first = 0 if any(re.search(r"(?<!\d)0(?!\d)", own) for own in linked.values()) else 1
-    if not lines or linked.keys() - lines.keys():
+    if not lines or any(own.strip() and number not in lines for number, own in linked.items()):
         raise UserError(f"{links} has links on lines where {texts} has no pair.")
+    if len(linked) < max(lines):
+        raise UserError(f"{links} ends at line {len(linked)}, and {texts} at {max(lines)}.")
     for number, line in lines.items():
         source, _, target = ([w for w in own.split(" ") if w] for own in line.partition("|||"))
         if not (source and target):
             raise UserError(f"{texts}, line {number}: expected `source ||| target`.")
         row: Row = {"source": source, "target": target, "sure": [], "possible": []}
-        for link in linked.get(number, "").split():
+        for link in linked[number].split():
             match = re.fullmatch(r"(\d{1,6})([-p?])(\d{1,6})", link)
             i, j = (int(match[n]) - first for n in (1, 3)) if match else (-1, -1)
             if not (match and i < len(source) and j < len(target)):

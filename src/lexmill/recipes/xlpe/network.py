@@ -26,9 +26,8 @@ class XlEncoder(Encoder):
         super().__init__(config, (2 * REACH + 1) * (how.kind == "relative"))
         self.how, self.heads = how, config.heads
         fuses = how.reorders and how.kind != "headxl"
-        self.fuse = (
-            nn.Linear(2 * config.width, config.width, bias=False) if fuses else None
-        )  # U and V
+        # Its weight is U and V side by side.
+        self.fuse = nn.Linear(2 * config.width, config.width, bias=False) if fuses else None
 
     def forward(
         self, vectors: Tensor, seen: Tensor, places: Tensor | None = None, **_: Any

@@ -15,6 +15,7 @@ from lexmill.recipes.xlpe.results import collect_results
 from lexmill.recipes.xlpe.settings import Data, Encoding, Settings
 from lexmill.recipes.xlpe.task import Translate, link_by_attention
 from lexmill.running import Results
+from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.outputs import find_inputs
@@ -33,44 +34,42 @@ def plan_xlpe(settings: Settings, plan: Plan) -> Callable[[], Results]:
     settings.network.check("network")
     if how.kind in ("headxl", "both") and (how.tau > settings.network.heads or not how.attention):
         raise UserError("positions.tau needs self-attention, and at least so many network.heads.")
-    gold, train = None, []
+    gold = None
     if data.aligned or data.links:
-        gold = plan.add(
-            "gold", links.read_aligned, find_inputs(data.aligned), find_inputs(data.links)
-        )
+        given = find_inputs(data.aligned), find_inputs(data.links)
+        gold = plan.add("gold", links.read_aligned, *given)
     if data.train:
         sides = _plan_sides(plan, data)
-        if how.reorders or gold:
-            train = [
-                sides["train"],
-                plan.add("reorderer", reorderer.train_reorderer, sides["train"], settings.reorder),
-            ]
-    if gold:
-        plan.add("against-gold", reorderer.check_against_gold, gold, train, settings.reorder)
-    if data.train:
-        task = _plan_translator(plan, settings, sides, train[1] if how.reorders else None)
-        if gold:
-            plan.add("attention", link_by_attention, task, gold)
+        plan.then(lambda: _plan_models(plan, settings, sides, gold))
+    elif gold:
+        plan.add("against-gold", reorderer.check_against_gold, gold, [], settings.reorder)
     return lambda: collect_results({step.name: step for step in plan})
 
 
 def _plan_sides(plan: Plan, data: Data) -> dict[str, Step]:
     require_apart(given := {"train": data.train, "dev": data.dev, "test": data.test})
-    sides = {
-        side: plan.add(
-            f"{side}-rows",
-            directed,
-            plan.add(f"read-{side}", read_pairs, find_inputs(own)),
-            "src",
-            "tgt",
-        )
-        for side, own in given.items()
-        if own
+    read = {
+        s: plan.add(f"read-{s}", read_pairs, find_inputs(own)) for s, own in given.items() if own
     }
+    sides = {s: plan.add(f"{s}-rows", directed, own, "src", "tgt") for s, own in read.items()}
     if not data.dev:
         sides["train"], dev = plan_held_out(plan, sides["train"], data.held_out, 0)
         sides |= {"dev": dev} if dev else {}
     return sides
+
+
+def _plan_models(plan: Plan, settings: Settings, sides: dict[str, Step], gold: Step | None) -> None:
+    """Of very few pairs, none may have been held out."""
+    sides = {side: own for side, own in sides.items() if side != "dev" or tables.count_rows(own)}
+    reorders, order = settings.positions.reorders, None
+    if reorders or gold:
+        order = plan.add("reorderer", reorderer.train_reorderer, sides["train"], settings.reorder)
+    if gold and order:
+        trained = [sides["train"], order]
+        plan.add("against-gold", reorderer.check_against_gold, gold, trained, settings.reorder)
+    task = _plan_translator(plan, settings, sides, order if reorders else None)
+    if gold:
+        plan.add("attention", link_by_attention, task, gold)
 
 
 def _plan_translator(
@@ -93,22 +92,12 @@ def _plan_translator(
         plan, "train", task, settings.train, settings.seed, sides["train"], sides.get("dev")
     )
     task = replace(task, model=Model.trained_by(training))
-    plan.add(
-        "card",
-        write_card,
-        Card("seq2seq", settings.max_length, beams=settings.beams, recipe="xlpe"),
-    )
+    card = Card("seq2seq", settings.max_length, beams=settings.beams, recipe="xlpe")
+    plan.add("card", write_card, card)
+    scoring = settings.data.language, settings.lower
     for side in sorted(sides.keys() - {"train"}):
         found = plan.add(f"{side}-translations", translate, task, settings.beams, sides[side])
-        plan.add(
-            f"{side}-scores",
-            score_translations,
-            sides[side],
-            found,
-            side,
-            settings.data.language,
-            settings.lower,
-        )
+        plan.add(f"{side}-scores", score_translations, sides[side], found, side, *scoring)
     return task
 
 

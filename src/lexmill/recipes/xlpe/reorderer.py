@@ -31,10 +31,10 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def features(words: Sequence[str]) -> Array:
     """Of shape (pairs, features), with the pairs as `np.triu_indices` lists them."""
     size, (i, j) = len(words), np.triu_indices(len(words), 1)
-    word, kind, is_short = np.pad(
-        np.array([*map(_described, words)], np.uint64), ((1, 1), (0, 0))
-    ).T
-    a, b, far = i + 1, j + 1, np.searchsorted(_DISTANCES, j - i, "right")
+    described = np.array([*map(_described, words)], np.uint64)
+    word, kind, is_short = np.pad(described, ((1, 1), (0, 0))).T
+    a, b = i + 1, j + 1  # their places after the padding
+    far = np.searchsorted(_DISTANCES, j - i, "right")
     left = np.searchsorted(_DISTANCES, size - j, "right")
     # Short words are mostly those of grammar, which bound the phrases.
     shorts = np.append(np.flatnonzero(is_short), size + 1)
@@ -45,35 +45,35 @@ def features(words: Sequence[str]) -> Array:
     between = [np.where(own < b, word[own], 0) for own in after]
     past, last = (shorts[np.searchsorted(shorts, b, "right") - n] for n in (0, 1))
     parts = [
-        *(
-            [far],
-            [left, far],
-            [word[a]],
-            [word[b]],
-            [word[a], far],
-            [word[b], far],
-            [word[a], word[b]],
-        ),
-        *([kind[a], kind[b], far], [word[a], kind[b]], [kind[a], word[b]], [word[b], left]),
-        *(
-            [word[a - 1], word[a]],
-            [word[a], word[a + 1]],
-            [word[b - 1], word[b]],
-            [word[b], word[b + 1]],
-        ),
-        *([word[a + 1], far], [word[b + 1], far], [word[b - 1], far], [word[a - 1], kind[a]]),
-        *(
-            [word[a + 1], word[b + 1]],
-            [kind[a], kind[a + 1], kind[b - 1], kind[b]],
-            [i == 0, word[a]],
-        ),
+        [far],
+        [left, far],
+        [word[a]],
+        [word[b]],
+        [word[a], far],
+        [word[b], far],
+        [word[a], word[b]],
+        [kind[a], kind[b], far],
+        [word[a], kind[b]],
+        [kind[a], word[b]],
+        [word[b], left],
+        # With their neighbours
+        [word[a - 1], word[a]],
+        [word[a], word[a + 1]],
+        [word[b - 1], word[b]],
+        [word[b], word[b + 1]],
+        [word[a + 1], far],
+        [word[b + 1], far],
+        [word[b - 1], far],
+        [word[a - 1], kind[a]],
+        [word[a + 1], word[b + 1]],
+        [kind[a], kind[a + 1], kind[b - 1], kind[b]],
+        [i == 0, word[a]],
+        # With the short words between them and after them
         *([own] for own in between),
-        *(
-            [between[0], between[1]],
-            [between[0], word[past]],
-            [between[0], word[b]],
-            [between[0], left],
-        ),
+        [between[0], between[1]],
+        [between[0], word[past]],
+        [between[0], word[b]],
+        [between[0], left],
         [np.where(last > a, word[last], 0), word[past]],
     ]
     hashes = np.zeros((len(parts), len(i)), np.uint64)
@@ -113,7 +113,6 @@ def reorder(weights: Array, words: Sequence[str]) -> Array:
     return btg.best_places(gains)
 
 
-@lru_cache(maxsize=4)
 def weights_in(folder: str) -> Array:
     return safetensors.numpy.load(storage.read_bytes(f"{folder}/{FILE}"))["weights"]
 
@@ -138,11 +137,9 @@ def check_against_gold(here: Step, gold: Step, train: Sequence[Step], how: Reord
     aligned = links.align(pairs + (_training_pairs(train[0], how.pairs) if train else []))
     found = {"diagonal": [*map(links.diagonal, pairs)], "aligner": aligned[: len(rows)]}
     targets = [btg.target_places(row["sure"], len(row["source"])) for row in rows]
+    true = [(row["source"], row["sure"]) for row in rows]
     folds = [
-        learn(
-            [(r["source"], r["sure"]) for n, r in enumerate(rows) if n % how.folds != fold],
-            how.cost,
-        )
+        learn([own for n, own in enumerate(true) if n % how.folds != fold], how.cost)
         for fold in range(how.folds)
     ]
     orders = {
@@ -151,7 +148,8 @@ def check_against_gold(here: Step, gold: Step, train: Sequence[Step], how: Reord
         "oracle": [btg.best_places(btg.wanted_swaps(own)) for own in targets],
     }
     if train:
-        orders["trained"] = [reorder(weights_in(train[1].path("files")), r["source"]) for r in rows]
+        weights = weights_in(train[1].path("files"))
+        orders["trained"] = [reorder(weights, row["source"]) for row in rows]
     taus = {name: np.array([*map(btg.kendall, own, targets)]) for name, own in orders.items()}
     return {
         "links": {name: links.link_scores(own, rows) for name, own in found.items()},

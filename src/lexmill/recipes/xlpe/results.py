@@ -4,10 +4,17 @@ from collections.abc import Mapping
 
 from lexmill.formats.records import column_key
 from lexmill.report import manifests
-from lexmill.report.blocks import Block, Dots, Table
+from lexmill.report.blocks import Block, Dots, Funnel, Table
 from lexmill.report.translations import translation_blocks
 from lexmill.running import Results
 from lexmill.runtime.steps import Step
+
+_STAGES = {
+    "read-train": "Read to train on",
+    "train-tokens": "Trained on",
+    "read-dev": "Read as data.dev",
+    "read-test": "Read as data.test",
+}
 
 
 def collect_results(steps: Mapping[str, Step]) -> Results:
@@ -42,9 +49,12 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
     if "train" in steps:
         metrics |= manifests.training_metrics(steps["train"])
         blocks.append(manifests.loss_curves("Loss", {"translator": steps["train"]}))
+        stages = [manifests.stage(text, steps[n]) for n, text in _STAGES.items() if n in steps]
+        blocks.append(Funnel("Pairs", stages))
         parts = [steps[name].path("files") for name in ("card", "reorderer") if name in steps]
         folders["model"] = dict.fromkeys([steps["train"].path("model"), *parts], "")
     shown = (own.as_text() for own in blocks if isinstance(own, Table) and not own.folded)
     headline = [key for key in metrics if key.endswith(("_bleu", "_chrf1", "attention_aer"))]
     outcome = [*scored.values()][-1].facts()["counts"] if scored else None
-    return Results(metrics, blocks, folders, "\n\n".join(shown), headline, outcome)
+    summary = "\n\n".join(shown) or "Nothing is scored, since no pair is held out."
+    return Results(metrics, blocks, folders, summary, headline, outcome)

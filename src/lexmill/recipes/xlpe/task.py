@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,7 @@ class Translate(Seq2Seq):
     def _places(self, text: str, offsets: list[tuple[int, int]], how: Encoding) -> list[int]:
         """A word's subwords move together, and the end token stays last."""
         words = list(reorderer.WORD.finditer(text))
-        folder = self.reorderer.path("files") if self.reorderer else self.model.location
-        places = reorderer.reorder(reorderer.weights_in(folder), [own[0] for own in words])
+        places = reorderer.reorder(self._weights, [own[0] for own in words])
         if how.noise:
             random = np.random.default_rng(shards.stable_hash(text))
             drawn = np.flatnonzero(random.random(len(places)) < how.noise)
@@ -52,6 +52,11 @@ class Translate(Seq2Seq):
         keys = np.append(places, len(places))[owners([own.end() for own in words], offsets)]
         ranks: list[int] = np.argsort(np.argsort(keys, kind="stable")).tolist()
         return ranks
+
+    @cached_property
+    def _weights(self) -> Array:
+        folder = self.reorderer.path("files") if self.reorderer else self.model.location
+        return reorderer.weights_in(folder)
 
     def inputs(self, network: Network, examples: Sequence[Row]) -> dict[str, Any]:
         places = [example["places"] for example in examples]
@@ -79,9 +84,8 @@ def link_by_attention(here: Step, task: Translate, gold: Step) -> Facts:
             {"text": " ".join(own["source"]), "label": " ".join(own["target"])} for own in chunk
         ]
         batch = task.collate(network, list(task.encode(rows))).to(network.device)
-        for row, shares in zip(
-            chunk, network(**batch.inputs, aligning_layer=layer).cpu().numpy(), strict=True
-        ):
+        attention = network(**batch.inputs, aligning_layer=layer).cpu().numpy()
+        for row, shares in zip(chunk, attention, strict=True):
             source, target = (_members(task, row[side]) for side in ("source", "target"))
             by_word = target @ shares[: target.shape[1], : source.shape[1]] @ source.T
             found.append([(int(i), j) for j, i in enumerate(by_word.argmax(1))])
