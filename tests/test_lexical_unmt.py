@@ -141,3 +141,22 @@ def test_test_sentences_are_taken_out_of_the_text(tmp_path):
     assert "1 in data.dev or data.test" in (tmp_path / "out/report.html").read_text()
     with pytest.raises(UserError, match=r"no data\.second"):
         lexmill.run("lexical-unmt", {"data.first": SAMPLE / "first.txt"}, out=tmp_path / "no")
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "cause"),
+    [
+        ("dictionary", "words.csv", "line 3: expected a word and its translation"),
+        ("second", "first.txt", r"in both data\.first and data\.second"),
+        ("test", "test.csv", r"Every sentence of data\.first"),
+    ],
+)
+def test_unfit_data_is_refused_before_anything_is_learnt(tmp_path, key, name, cause):
+    files = {"first.txt": "A dog.", "second.txt": "Ja.", "words.csv": "dog;Hund\n;\ncat;\n"}
+    for own, text in (files | {"test.csv": "src,tgt\nA dog.,Ein Hund.\n"}).items():
+        write(tmp_path / own, text)
+    given = {"first": "first.txt", "second": "second.txt", key: name}
+    keys = {f"data.{side}": tmp_path / own for side, own in given.items()}
+    with pytest.raises(UserError, match=cause):
+        lexmill.run("lexical-unmt", KEYS | keys, out=tmp_path / "out")
+    assert not list(tmp_path.glob("out/steps/subwords-*"))

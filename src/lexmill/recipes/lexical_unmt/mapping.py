@@ -52,9 +52,8 @@ def rotation(first: Array, second: Array, same: Sequence[tuple[int, int]], seed:
     shapes = [normalised(np.sort(own[:count] @ own[:count].T)) for own in (first, second)]
     starts = [_dictionary(shapes[0], shapes[1]), *([np.array(same).T] if same else [])]
     random = np.random.default_rng(seed)
-    return max((_self_learn(first, second, own, random) for own in starts), key=lambda own: own[0])[
-        1
-    ]
+    ends = [_self_learn(first, second, own, random) for own in starts]
+    return max(ends, key=lambda own: own[0])[1]
 
 
 def _self_learn(

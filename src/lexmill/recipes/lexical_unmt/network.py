@@ -1,5 +1,6 @@
 """The bilingual network, and the steps that start each of its stages."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -115,11 +116,7 @@ def start_translator(here: Step, masked: Model, texts: Sequence[Step], seed: int
     network.norm.load_state_dict(old.reader.norm.state_dict())
     for counts, rows in zip(network.counts, texts, strict=True):
         for chunk in tables.batched(tables.read_rows(rows, ["text"]), 4096):
-            ids = [
-                token
-                for own in tokenizer([row["text"] for row in chunk])["input_ids"]
-                for token in own
-            ]
+            ids = [*itertools.chain(*tokenizer([row["text"] for row in chunk])["input_ids"])]
             counts += torch.bincount(torch.tensor(ids), minlength=len(counts))
     save_model(here, network, tokenizer)
     return {}

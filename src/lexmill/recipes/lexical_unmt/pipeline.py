@@ -18,10 +18,10 @@ from lexmill.inference.translating import directed, score_translations, translat
 from lexmill.recipes.lexical_unmt import network, vectors
 from lexmill.recipes.lexical_unmt.network import LANGUAGES
 from lexmill.recipes.lexical_unmt.results import collect_results
-from lexmill.recipes.lexical_unmt.settings import Settings
+from lexmill.recipes.lexical_unmt.settings import Data, Settings
 from lexmill.recipes.lexical_unmt.tasks import BilingualMasked, Unsupervised
 from lexmill.running import Results
-from lexmill.runtime import shards, tables
+from lexmill.runtime import shards, storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.outputs import find_inputs
@@ -43,98 +43,56 @@ def plan_unmt(settings: Settings, plan: Plan) -> Callable[[], Results]:
         "dictionary": "words.tsv",
     }
     data = or_sample(settings.data, __package__, **files)
-    _check(settings, bool(data.second))
+    _check(settings, data)
     given = {"dev": data.dev, "test": data.test}
     tests = {
         side: plan.add(f"read-{side}", read_pairs, find_inputs(own))
         for side, own in given.items()
         if own
     }
-    texts = []
-    for language in LANGUAGES:
-        read = plan.add(
-            f"read-{language}",
-            read_labelled,
-            "masked_lm",
-            find_inputs(getattr(data, language)),
-            Columns(),
-        )
-        texts.append(plan.add(language, gather, [read], [language], [*tests.values()]))
-    words = Model.trained_by(
-        plan.add("subwords", joint_subwords, texts, settings.vocabulary, settings.lower, False)
-    )
-    earlier = None
+    dictionary = None
+    if data.dictionary:
+        dictionary = plan.add("dictionary", vectors.read_dictionary, find_inputs(data.dictionary))
+    texts = [_plan_text(plan, own, getattr(data, own), [*tests.values()]) for own in LANGUAGES]
+    words, earlier = _plan_subwords(plan, "subwords", settings, texts), None
     if settings.route == "re-lm":
-        own = Model.trained_by(
-            plan.add(
-                "first-subwords",
-                joint_subwords,
-                texts[:1],
-                settings.vocabulary,
-                settings.lower,
-                False,
-            )
-        )
-        words = Model.trained_by(plan.add("all-subwords", network.extend_subwords, own, words))
-        start = plan.add(
-            "first-start", network.start_masked, own, settings.network, None, None, settings.seed
-        )
-        earlier = _plan_masked(
-            plan,
-            "pretrain-first",
-            settings,
-            start,
-            plan_held_out(plan, texts[0], data.held_out, 0),
-            False,
-        )
-    stages: dict[str, Step | Model] = {}
-    aligned = (
-        None if settings.embeddings == "random" else _plan_vectors(plan, settings, words, texts)
-    )
-    sides = plan_held_out(
-        plan, plan.add("both", gather, texts, LANGUAGES, []), 2 * data.held_out, 0
-    )
-    start = plan.add(
-        "masked-start",
-        network.start_masked,
-        words,
-        settings.network,
-        earlier,
-        aligned,
-        settings.seed,
-    )
-    stages |= {"mapped": aligned} if aligned else {}
-    stages["masked"] = masked = _plan_masked(
-        plan, "pretrain", settings, start, sides, settings.embeddings == "frozen"
-    )
+        words, earlier = _plan_first_language(plan, settings, words, texts[0])
+    is_random = settings.embeddings == "random"
+    aligned = None if is_random else _plan_vectors(plan, settings, words, texts)
+    both = plan.add("both", gather, texts, LANGUAGES, [])
+    sides = plan_held_out(plan, both, 2 * data.held_out, 0)
+
+    origins = words, settings.network, earlier, aligned
+    start = plan.add("masked-start", network.start_masked, *origins, settings.seed)
+    is_frozen = settings.embeddings == "frozen"
+    masked = _plan_masked(plan, "pretrain", settings, start, sides, is_frozen)
     start = plan.add("start", network.start_translator, masked, texts, settings.seed)
     task = Unsupervised(Model.trained_by(start), settings.max_length, objective=settings.objective)
-    stages["translator"] = model = Model.trained_by(
-        plan_training(plan, "train", task, settings.train, settings.seed, *sides)
-    )
-    for name, table in stages.items() if data.dictionary else ():
-        plan.add(
-            f"{name}-lexicon",
-            vectors.induce_lexicon,
-            words,
-            table,
-            texts,
-            find_inputs(data.dictionary),
-        )
+    training = plan_training(plan, "train", task, settings.train, settings.seed, *sides)
+    model = Model.trained_by(training)
+
+    stages: dict[str, Step | Model | None] = {
+        "mapped": aligned,
+        "masked": masked,
+        "translator": model,
+    }
+    for name, table in stages.items():
+        if dictionary and table:
+            plan.add(f"{name}-lexicon", vectors.induce_lexicon, words, table, texts, dictionary)
     for side, pairs in tests.items():
         _plan_scores(plan, settings, replace(task, model=model), side, pairs)
-    plan.add(
-        "card",
-        write_card,
-        Card("seq2seq", settings.max_length, beams=settings.beams, recipe="lexical-unmt"),
-    )
+    card = Card("seq2seq", settings.max_length, beams=settings.beams, recipe="lexical-unmt")
+    plan.add("card", write_card, card)
     return lambda: collect_results({step.name: step for step in plan})
 
 
-def _check(settings: Settings, has_second: bool) -> None:
+def _check(settings: Settings, data: Data) -> None:
     settings.network.check("network")
-    if not has_second:
+    if not data.second:
         raise UserError("There is no data.second to go with data.first.")
+    first, second = ({own.uri for own in find_inputs(side)} for side in (data.first, data.second))
+    for uri in sorted(first & second):
+        raise UserError(f"{storage.redact(uri)} is in both data.first and data.second.")
     if settings.vectors.size > settings.network.width:
         raise UserError("vectors.size must not be above network.width.")
     if settings.train.zero == 3:  # workers would gather the weights unequally often
@@ -143,6 +101,29 @@ def _check(settings: Settings, has_second: bool) -> None:
         )
     if settings.embeddings != "random" and not importlib.util.find_spec("gensim"):
         raise UserError("The vectors need gensim: pip install 'lexmill[unmt]'")
+
+
+def _plan_text(plan: Plan, language: str, names: Sequence[str], tests: Sequence[Step]) -> Step:
+    read = plan.add(f"read-{language}", read_labelled, "masked_lm", find_inputs(names), Columns())
+    return plan.add(language, gather, [read], [language], tests)
+
+
+def _plan_subwords(plan: Plan, name: str, settings: Settings, texts: Sequence[Step]) -> Model:
+    learnt = plan.add(name, joint_subwords, texts, settings.vocabulary, settings.lower, False)
+    return Model.trained_by(learnt)
+
+
+def _plan_first_language(
+    plan: Plan, settings: Settings, joint: Model, text: Step
+) -> tuple[Model, Model]:
+    """RE-LM's extended subwords, and its masked model of the first language alone."""
+    own = _plan_subwords(plan, "first-subwords", settings, [text])
+    words = Model.trained_by(plan.add("all-subwords", network.extend_subwords, own, joint))
+    start = plan.add(
+        "first-start", network.start_masked, own, settings.network, None, None, settings.seed
+    )
+    sides = plan_held_out(plan, text, settings.data.held_out, 0)
+    return words, _plan_masked(plan, "pretrain-first", settings, start, sides, False)
 
 
 def _plan_vectors(plan: Plan, settings: Settings, words: Model, texts: Sequence[Step]) -> Step:
@@ -173,13 +154,8 @@ def _plan_scores(
         LANGUAGES, ("there", "back"), (("src", "tgt"), ("tgt", "src")), strict=True
     ):
         name = f"{side}-{way}"
-        rows = plan.add(
-            f"{name}-rows",
-            gather,
-            [plan.add(f"{name}-pairs", directed, pairs, *columns)],
-            [language],
-            [],
-        )
+        turned = plan.add(f"{name}-pairs", directed, pairs, *columns)
+        rows = plan.add(f"{name}-rows", gather, [turned], [language], [])
         found = plan.add(f"{name}-translations", translate, task, settings.beams, rows)
         for own, results in ((f"copy-{name}", None), (name, found)):
             plan.add(f"{own}-scores", score_translations, rows, results, own, "", settings.lower)
@@ -202,14 +178,15 @@ def gather(
         for uri in tables.shard_uris(own)
     ]
     large = tables.count_rows(*sources) > shards.RAY_ROWS
-    return shards.map_shards(here, _ROWS, parts, partial(_gathered, known), large=large)
+    facts = shards.map_shards(here, _ROWS, parts, partial(_gathered, known), large=large)
+    if not facts["rows_kept"]:
+        raise UserError(f"Every sentence of data.{languages[0]} is in data.dev or data.test too.")
+    return facts
 
 
 def _gathered(known: set[str], part: tuple[str, str]) -> Iterator[Outcome]:
     for row in tables.shard_rows(part[0]):
-        is_known = known and sentence_key(row["text"]) in known
-        yield (
-            Rejected("in data.dev or data.test", row["text"])
-            if is_known
-            else row | {"pair": part[1]}
-        )
+        if known and sentence_key(row["text"]) in known:
+            yield Rejected("in data.dev or data.test", row["text"])
+        else:
+            yield row | {"pair": part[1]}

@@ -17,10 +17,8 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
     def ending(end: str) -> dict[str, Step]:
         return {name.removesuffix(end): own for name, own in steps.items() if name.endswith(end)}
 
-    scored, lexicons = (
-        ending("-scores"),
-        {name: own.facts() for name, own in ending("-lexicon").items()},
-    )
+    scored = ending("-scores")
+    lexicons = {name: own.facts() for name, own in ending("-lexicon").items()}
     metrics, blocks = translation_blocks(scored)
     headline = [key for key in metrics if not key.startswith("copy")]
     if lexicons:
@@ -67,11 +65,6 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
     folders |= {"predictions": {one.path("files"): "" for one in own}} if own else {}
     shown = (one.as_text() for one in blocks if isinstance(one, Table) and not one.folded)
     outcome = [counts for one in own[-2:] for counts in one.facts()["counts"]] or None
-    return Results(
-        metrics | manifests.training_metrics(steps["train"]),
-        blocks,
-        folders,
-        "\n\n".join(shown),
-        headline,
-        outcome,
-    )
+    summary = "\n\n".join(shown) or "Nothing is scored without data.test or data.dictionary."
+    metrics |= manifests.training_metrics(steps["train"])
+    return Results(metrics, blocks, folders, summary, headline, outcome)

@@ -37,10 +37,8 @@ class BilingualMasked(MaskedLM):
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         for language, run in itertools.groupby(rows, lambda row: row["pair"]):
-            tag, texts = (
-                len(self.tokenizer) + LANGUAGES.index(language),
-                self.encode_prompts([row["text"] for row in run]),
-            )
+            tag = len(self.tokenizer) + LANGUAGES.index(language)
+            texts = self.encode_prompts([row["text"] for row in run])
             for ids in [[*itertools.chain(*texts)]] if self.streams else texts:
                 starts = range(0, len(ids), self.limit - 1)
                 yield from ({"input_ids": [tag, *ids[at : at + self.limit - 1]]} for at in starts)
@@ -72,7 +70,7 @@ class Unsupervised(Seq2Seq):
         ]
 
     def _asking(self, ids: list[int]) -> Row:
-        other = 2 * len(self.tokenizer) + 1 - ids[0]
+        other = len(self.tokenizer) + (ids[0] == len(self.tokenizer))  # the other language's tag
         return {"input_ids": ids, "opening": [other], "room": int(1.3 * len(ids)) + 5}
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
@@ -113,10 +111,8 @@ class Unsupervised(Seq2Seq):
     def noisy(self, example: Row) -> list[int]:
         """Whole words are shuffled, dropped and blanked. The tag and the end stay."""
         (tag, *ids, end), how = example["input_ids"], self.objective
-        random, starts = (
-            np.random.default_rng(example["seed"]),
-            np.flatnonzero(self._opens[ids[1:]]) + 1,
-        )
+        random = np.random.default_rng(example["seed"])
+        starts = np.flatnonzero(self._opens[ids[1:]]) + 1
         words = np.split(np.array(ids, int), starts)
         moves, drops, blanks = random.random((3, len(words)))
         order = np.argsort(np.arange(len(words)) + how.shuffle * moves, kind="stable")
@@ -155,9 +151,8 @@ class Translator(TrainedModel):
     def requests(self, row: Row, parts: Sequence[str], decoding: Prediction) -> list[Request]:
         counts = self.generator.network.counts.float()
         shares = ((counts + 0.1) / counts.sum(1, keepdim=True)).log()
-        language = LANGUAGES[
-            int(shares[:, self.task.encode_prompts([row["text"]])[0]].sum(1).argmax())
-        ]
+        (ids,) = self.task.encode_prompts([row["text"]])
+        language = LANGUAGES[int(shares[:, ids].sum(1).argmax())]
         examples = self.task.sources([{"text": part, "pair": language} for part in parts])
         return [
             Request(part, decoding.seed, example=own)

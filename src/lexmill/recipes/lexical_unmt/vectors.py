@@ -4,14 +4,17 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import safetensors.numpy
 
-from lexmill.formats import records
+from lexmill.formats import delimited, records
 from lexmill.formats.archives import Member, each_member
+from lexmill.formats.blocks import read_table
 from lexmill.recipes.lexical_unmt import mapping
 from lexmill.recipes.lexical_unmt.settings import Vectors
 from lexmill.runtime import storage, tables
@@ -19,9 +22,12 @@ from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
+from lexmill.runtime.tables import Row
 from lexmill.tasks.base import Array, load_tokenizer
 
 FILE, CANDIDATES = "vectors.safetensors", 200_000
+_ENTRIES = pa.schema(dict.fromkeys(["word", "translation"], pa.string()))
+_SEPARATOR = re.compile(f"[{delimited.SEPARATORS}]")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -78,23 +84,27 @@ def align_vectors(here: Step, words: Model, sides: Sequence[Step], most: int, se
 
 
 @step(version=1)
+def read_dictionary(here: Step, files: Sequence[InputFile]) -> Facts:
+    return read_table(here, _ENTRIES, partial(each_member, _entries), [(own,) for own in files])
+
+
+@step(version=1)
 def induce_lexicon(
-    here: Step, words: Model, table: Step | Model, texts: Sequence[Step], files: Sequence[InputFile]
+    here: Step, words: Model, table: Step | Model, texts: Sequence[Step], dictionary: Step
 ) -> Facts:
     """Precision at 1, for the dictionary's words that the texts have, with one of their answers.
 
     A word is the mean of its subwords, and every word of the second text is a candidate.
     """
     if isinstance(table, Model):
-        vectors = safetensors.numpy.load(storage.read_bytes(f"{table.location}/model.safetensors"))[
-            "words.weight"
-        ]
+        weights = storage.read_bytes(f"{table.location}/model.safetensors")
+        vectors = safetensors.numpy.load(weights)["words.weight"]
     else:
         vectors = stored(table)["vectors"]
     tokenizer, (sources, targets) = load_tokenizer(words), map(_commonest_words, texts)
     answers = defaultdict(set)
-    for source, target in each_member(_entries, files):
-        answers[source].add(target)
+    for row in tables.read_rows(dictionary):
+        answers[row["word"]].add(row["translation"])
     asked = [word for word, own in answers.items() if word in sources and own & targets.keys()]
     if not asked:
         return {"scores": {"coverage": 0.0}}
@@ -103,11 +113,8 @@ def induce_lexicon(
         ids = tokenizer(own, add_special_tokens=False)["input_ids"]
         return mapping.unit(np.stack([vectors[one].mean(0) for one in ids]))
 
-    ours, theirs, names = (
-        embedded([sources[own] for own in asked]),
-        embedded([*targets.values()]),
-        [*targets],
-    )
+    ours, theirs = embedded([sources[own] for own in asked]), embedded([*targets.values()])
+    names = [*targets]
     found = {
         name: [names[n] for n in mapping.nearest(ours, theirs, crowd)]
         for name, crowd in (("cosine", None), ("csls", embedded([*sources.values()])))
@@ -139,14 +146,12 @@ def _commonest_words(rows: Step) -> dict[str, str]:
     return {word.lower(): word for word, _ in counts.most_common(CANDIDATES)[::-1]}
 
 
-def _entries(member: Member) -> Iterator[tuple[str, str]]:
+def _entries(member: Member) -> Iterator[Row]:
+    """Spaces part a line that has no other separator."""
     for number, line in records.filled_lines(member):
-        cells = [
-            own.strip(' "')
-            for own in re.split(
-                r"[\t,;]" if re.search(r"[\t,;]", line) else r"\s+", line.lower().strip()
-            )
-        ]
-        if len(cells) < 2:
+        cells = _SEPARATOR.split(line) if _SEPARATOR.search(line) else line.split()
+        filled = [text for own in cells if (text := own.strip(' "').lower())]
+        if len(filled) == 1:
             raise UserError(f"{member.place}, line {number}: expected a word and its translation.")
-        yield cells[0], cells[1]
+        if filled:
+            yield {"word": filled[0], "translation": filled[1]}
