@@ -19,9 +19,7 @@ import pyarrow.parquet as pq
 
 from lexmill.formats import cells, delimited
 from lexmill.formats.archives import Member, open_members
-from lexmill.formats.delimited import SEPARATORS as SEPARATORS
 from lexmill.formats.delimited import NoHeaderError as NoHeaderError
-from lexmill.formats.delimited import quoting_of as quoting_of
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
