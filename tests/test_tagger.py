@@ -59,11 +59,19 @@ def test_the_crf_is_pytorch_crfs():
     logits, tags = torch.randn(3, 6, 4), torch.randint(4, (3, 6))
     real = torch.arange(6) < torch.tensor([[6], [1], [4]])
     torch.testing.assert_close(
-        ours(logits, tags.masked_fill(~real, -100)), -theirs(logits, tags, real)
+        ours(logits, tags.masked_fill(~real, -100))["loss"], -theirs(logits, tags, real)
     )
     moves = ours.moves.data.numpy()
     paths = [best_path(own[mask].numpy(), moves) for own, mask in zip(logits, real, strict=True)]
     assert paths == theirs.decode(logits, real)
+
+
+def test_held_out_mistakes_under_a_crf_are_those_of_its_best_path():
+    """Each word's own best tag would be O, I-X: a path that the CRF bars."""
+    logits = torch.tensor([[[1.0, 0.9, 0], [0, 0, 5], [9, 0, 0]]] * 2)
+    targets = torch.tensor([[1, 2, -100], [0, 0, 0]])
+    crf = Crf(["O", "B-X", "I-X"]).eval()
+    assert [crf(logits[[n]], targets[[n]])["mistakes"] for n in (0, 1)] == [0, 2]
 
 
 @given(st.integers(0, 999))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lexmill.tasks.base import Array
+from lexmill.tasks.base import MISTAKES, Array, Losses
 
 _BARRED = -1e4
 
@@ -22,8 +22,11 @@ class Crf(nn.Module):
         barred = [[b.startswith("I-") and a[2:] != b[2:] for b in labels] for a in labels]
         self.register_buffer("barred", _BARRED * torch.tensor(barred))
 
-    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """The summed negative log-likelihood. Negative targets pad the rows."""
+    def forward(self, logits: Tensor, targets: Tensor) -> Losses:
+        """The summed negative log-likelihood. Negative targets pad the rows.
+
+        On held-out rows it also counts the words that Viterbi's path has wrong.
+        """
         logits, moves = logits.float(), (self.moves + self.barred).float()
         real, tags = targets >= 0, targets.clamp(min=0)
         gold = logits.gather(2, tags[..., None])[..., 0][real].sum()
@@ -31,7 +34,11 @@ class Crf(nn.Module):
         paths, *later = logits.unbind(1)
         for own, is_real in zip(later, real[:, 1:, None].unbind(1), strict=True):
             paths = torch.where(is_real, (paths[..., None] + moves).logsumexp(1) + own, paths)
-        return paths.logsumexp(1)[real[:, 0]].sum() - gold
+        losses = {"loss": paths.logsumexp(1)[real[:, 0]].sum() - gold}
+        if not self.training:
+            arrays = (own.detach().cpu().numpy() for own in (logits, targets, moves))
+            losses[MISTAKES] = logits.new_tensor(_mistakes(*arrays))
+        return losses
 
 
 def best_path(logits: Array, moves: Array) -> list[int]:
@@ -47,3 +54,8 @@ def best_path(logits: Array, moves: Array) -> list[int]:
     for earlier in reversed(came_from):
         path.append(int(earlier[path[-1]]))
     return path[::-1]
+
+
+def _mistakes(logits: Array, targets: Array, moves: Array) -> int:
+    rows = zip(logits, targets, targets >= 0, strict=True)
+    return sum(int((tags[real] != best_path(own[real], moves)).sum()) for own, tags, real in rows)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,10 @@ class Tag(TrainableTask, PredictingTask):
     def tokenizer(self) -> Any:
         return load_tokenizer(self.model, add_prefix_space=True)
 
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
+
     def build(self, dtype: torch.dtype, attention: int = 0) -> Network:
         """A standard model, unless it has parts that transformers lacks."""
         options, encoder = head_options(self.labels), encoder_class(self.model)
@@ -83,7 +87,7 @@ class Tag(TrainableTask, PredictingTask):
 
     def window(self, row: Row, ids: list[int], starts: list[int]) -> Row:
         """`starts` has, for each token, the number of the word that starts there, or -1."""
-        tags, numbers = row.get("tags"), {label: n for n, label in enumerate(self.labels)}
+        tags, numbers = row.get("tags"), self._numbers
         targets = [IGNORED if w < 0 else numbers[tags[w]] if tags else 0 for w in starts]
         seen = [(at, w) for at, w in enumerate(starts) if w >= 0]
         for (_, before), (at, word) in itertools.pairwise(seen if tags and self.head.crf else ()):
@@ -112,10 +116,11 @@ class Tag(TrainableTask, PredictingTask):
         return picked(network(**inputs, use_cache=False).logits, batch.inputs["places"]).float()
 
     def loss(self, network: Network, batch: Batch) -> Losses:
-        """Mistakes are those of each word's own best tag."""
         logits = self.predict(network, batch)
-        losses = label_losses(logits.flatten(0, 1), batch.targets.flatten())
-        return losses | {"loss": network.crf(logits, batch.targets)} if self.head.crf else losses
+        if self.head.crf:
+            losses: Losses = network.crf(logits, batch.targets)
+            return losses
+        return label_losses(logits.flatten(0, 1), batch.targets.flatten())
 
     def merge(self, row: Row, examples: Sequence[Row], outputs: Sequence[Array]) -> Array:
         """Where windows overlap, a word's logits come from the one with most context around it."""
