@@ -10,7 +10,8 @@ import pyarrow as pa
 from lexmill.corpora import documents
 from lexmill.corpus_commands import ingest
 from lexmill.corpus_commands.output import WHOLE_INPUT, write_output
-from lexmill.corpus_commands.sieve import Settings, Sieve
+from lexmill.corpus_commands.settings import Settings
+from lexmill.corpus_commands.sieve import Sieve
 from lexmill.curate import duplicates, language
 from lexmill.curate.overlap import TestSets
 from lexmill.curate.user_filter import Function, UserFilter

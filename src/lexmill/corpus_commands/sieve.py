@@ -1,46 +1,24 @@
-"""The settings of `lexmill curate`, and all that it decides from one row alone."""
+"""All that `lexmill curate` decides from one row alone."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexmill.corpora.documents import ADDED
-from lexmill.corpus_commands import ingest
+from lexmill.corpus_commands.settings import Settings
 from lexmill.curate import duplicates, hashing, language, masking, pairs, quality
 from lexmill.curate.overlap import TestSets
-from lexmill.curate.pairs import PairRules
 from lexmill.curate.user_filter import UserFilter
 from lexmill.runtime import tables
 from lexmill.runtime.dumps import Reader
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.settings import Positive, placement
 from lexmill.runtime.tables import Output, Rejected
 
-Rule = Literal["gopher_repetition", "gopher_quality", "c4", "fineweb", "pairs"]
 Sifting = Generator[Rejected, None, pa.Table]
-
-
-@dataclass(frozen=True)
-class Settings(ingest.Command):
-    kind: Literal["auto", "commoncrawl", "reddit", "wikipedia", "wikidata", "opus"] = "auto"
-    """`auto` tells tables, text, WARC files and Reddit dumps apart. Other kinds must be named."""
-    text_column: str = ""
-    languages: tuple[str, ...] = ()
-    """Those to keep; for parallel text, source and target. By default, all."""
-    detect_language: bool = True
-    rules: tuple[Rule, ...] = ("gopher_repetition", "gopher_quality", "c4", "fineweb", "pairs")
-    pairs: PairRules = PairRules()
-    filter: str = placement("")
-    test_sets: tuple[str, ...] = placement(())
-    mask: tuple[masking.Kind, ...] = ("email", "phone", "ip")
-    dedup: Literal["auto", "none", "exact", "minhash", "signatures"] = "auto"
-    """`auto` is MinHash for documents and exact for pairs. `signatures` only adds that column."""
-    tokenizer: str = placement("")
-    sequence_length: Positive = 1024
 
 
 @dataclass(frozen=True)
@@ -120,9 +98,8 @@ class Sieve:
     def _pairs(self, rows: pa.Table) -> Sifting:
         if len(rows) and {"src_lang", "tgt_lang"} <= set(rows.column_names):
             given = (rows[name][0].as_py() or "" for name in ("tgt_lang", "src_lang"))
-            if len(set(wanted := self.chosen.languages)) == 2 and wanted == tuple(
-                map(language.two_letter_code, given)
-            ):
+            wanted, turned = self.chosen.languages, tuple(map(language.two_letter_code, given))
+            if len(set(wanted)) == 2 and wanted == turned:
                 raise UserError(
                     f"The pairs go from {wanted[1]} to {wanted[0]}. Turn languages= round."
                 )

@@ -84,14 +84,13 @@ def drop_copies(
     def write(number: int, places: pa.Table | None) -> Iterator[Output]:
         yield from tables.rejections(tables.shard_facts(uris[number]))
         found, first = places or COPIES.empty_table(), 0
-        exact = found.filter(found["exact"])["row"].to_numpy()
         with tables.open_shard(uris[number]) as shard:
+            is_exact, is_copy = np.zeros((2, shard.metadata.num_rows), bool)
+            is_exact[found.filter(found["exact"])["row"].to_numpy()] = True
+            is_copy[found["row"].to_numpy()] = True
             for rows in map(shard.read_row_group, range(shard.num_row_groups)):
-                numbers, first = np.arange(first, first + len(rows)), first + len(rows)
-                reasons = {
-                    "exact duplicate": np.isin(numbers, exact),
-                    "near duplicate": np.isin(numbers, found["row"].to_numpy()),
-                }
+                own, first = slice(first, first + len(rows)), first + len(rows)
+                reasons = {"exact duplicate": is_exact[own], "near duplicate": is_copy[own]}
                 yield from finish((yield from tables.sift(rows, reasons)))
 
     sources, few = tables.shard_uris(copies), len(copies.facts()["shards"]) == 1

@@ -76,9 +76,8 @@ def _masked(
         return _masked(values.dictionary_decode(), kinds, masker)[0].cast(kind), {}
     if kind not in (pa.string(), pa.large_string()):
         return values, {}
-    suspect = pc.match_substring_regex(values, "|".join(map(_CLUES.__getitem__, kinds))).fill_null(
-        False
-    )
+    clues = "|".join(_CLUES[own] for own in kinds)
+    suspect = pc.match_substring_regex(values, clues).fill_null(False)
     results = [masker(text, kinds) for text in values.filter(suspect).to_pylist()]
     if not results:
         return values, {}

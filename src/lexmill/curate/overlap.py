@@ -6,6 +6,7 @@ words, or equals a shorter one. Words count as in `hashing`.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -48,10 +49,14 @@ class TestSets:
         return cls(np.unique(np.concatenate(runs)), np.array(long_enough, np.int64))
 
     def overlap(self, texts: pa.Array) -> Array:
-        # Most runs are told apart by one look at this table, without a search.
+        return np.asarray(_overlap(*word_hashes(texts), self.runs, self._maybe, self.sizes))
+
+    @cached_property
+    def _maybe(self) -> Array:
+        """Most runs are told apart by one look at this table, without a search."""
         maybe = np.zeros(1 << 24, bool)
         maybe[self.runs >> np.uint64(40)] = True
-        return np.asarray(_overlap(*word_hashes(texts), self.runs, maybe, self.sizes))
+        return maybe
 
 
 def _some_items(file: InputFile) -> Iterator[str]:

@@ -48,7 +48,7 @@ class UserFilter:
 
     def judge(self, rows: pa.Table) -> list[str | None]:
         """A true result keeps the row. A false one drops it, and so does a text, as the reason."""
-        function, reasons = self.function or _load(self.source, self.name), []
+        function, reasons = self.function or _load(self.source, self.name), list[str | None]()
         for row in rows.to_pylist():
             try:
                 verdict = function(row)
@@ -58,10 +58,10 @@ class UserFilter:
                 ) from None
             if verdict is None:
                 raise UserError(f"The filter {self.name} returned None. Return True to keep a row.")
-            named = isinstance(verdict, str) and verdict
-            reasons.append(
-                f"{self.name}: {verdict[:80]}" if named else None if verdict else self.name
-            )
+            if isinstance(verdict, str) and verdict:
+                reasons.append(f"{self.name}: {verdict[:80]}")
+            else:
+                reasons.append(None if verdict else self.name)
         return reasons
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import pyarrow as pa
 
-from lexmill.corpora.opus import moses, tmx, xces
+from lexmill.corpora.opus import common, moses, tmx, xces
 from lexmill.runtime import reading
 from lexmill.runtime.compression import plain_name
 from lexmill.runtime.dumps import Reader, Source
@@ -63,7 +63,7 @@ def sources(files: Sequence[InputFile]) -> list[Source]:
 
 def _kind(file: InputFile) -> _Kind:
     with reading.open_bytes(file) as stream:
-        head = next(moses.without_bom(stream, str(file), _HEAD_BYTES), b"")
+        head = next(common.without_bom(stream, str(file), _HEAD_BYTES), b"")
     name = plain_name(file.name).lower()
     if head.startswith(b"PK\x03\x04") or name.endswith(".zip"):
         return _zip_kind(file)
@@ -79,7 +79,7 @@ def _kind(file: InputFile) -> _Kind:
 
 
 def _zip_kind(file: InputFile) -> _Kind:
-    with moses.open_zip(file) as archive:
+    with common.open_zip(file) as archive:
         names = archive.namelist()
     if len(moses.zipped_sides(names)) > 1:
         return "moses zip"

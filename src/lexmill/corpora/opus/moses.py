@@ -1,10 +1,8 @@
 """Moses text: two files, loose or in a zip, whose lines match by number alone."""
 
-import codecs
 import io
 import re
-import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,16 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexmill.corpora import blocks
-from lexmill.formats.archives import open_zipped, reporting_damage
-from lexmill.runtime import reading, storage
+from lexmill.corpora.opus.common import (
+    EMPTY_SIDE,
+    find_language,
+    open_zip,
+    pick_languages,
+    without_bom,
+)
+from lexmill.formats.archives import open_zipped
+from lexmill.runtime import reading
 from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.tables import Output, Rejected
 
-EMPTY_SIDE = "empty side"
 INVALID_BYTES = "invalid bytes"
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 _EXTENSION = re.compile(r"\.([a-z]{2,3}(?:[_-][a-z0-9]{2,4})?)(?:\.txt)?$")
 _NOT_LANGUAGES = re.compile("txt|src|tgt|trg|ref|hyp|tok|bpe|raw|in|out|dat|csv|tsv|dev|val")
@@ -48,58 +51,6 @@ class _Side:
 
     def __str__(self) -> str:
         return f"{self.file}/{self.member}" if self.member else str(self.file)
-
-
-def find_language(wanted: str, codes: Collection[str], other: str) -> str | None:
-    """The code that is `wanted`, else a variety of it (en-us for en) that `other` does not name."""
-    if wanted in codes:
-        return wanted
-    prefix, taken = wanted.replace("_", "-") + "-", other.replace("_", "-") + "-"
-    spelt = {code.replace("_", "-") + "-": code for code in codes}
-    varieties = (code for key, code in spelt.items() if key.startswith(prefix) and key != taken)
-    return spelt.get(prefix) or next(varieties, None)
-
-
-def pick_languages(codes: Collection[str], wanted: tuple[str, ...], place: str) -> tuple[str, str]:
-    """The source and the target among a file's `codes`; in their own order if none is wanted."""
-    pair = wanted or tuple(codes)
-    if len(pair) == 2:
-        src, tgt = find_language(pair[0], codes, pair[1]), find_language(pair[1], codes, pair[0])
-        if src is not None and tgt is not None:
-            return src, tgt
-    asked = f", not {' and '.join(wanted)}" if wanted else ""
-    raise UserError(
-        f"{place} has the languages {', '.join(codes) or '(none)'}{asked}. "
-        "Name two that it has, as the source and the target."
-    )
-
-
-@contextmanager
-def open_zip(file: InputFile) -> Iterator[zipfile.ZipFile]:
-    # Not reading.open_bytes, whose large buffer would be filled anew at every seek.
-    filesystem, path = storage.locate(file.uri)
-    with (
-        filesystem.open(path, "rb") as raw,
-        reporting_damage(file),
-        zipfile.ZipFile(raw) as archive,
-    ):
-        yield archive
-
-
-def without_bom(stream: io.BufferedReader, place: str, size: int) -> Iterator[bytes]:
-    """The stream in chunks, as UTF-8 if it is marked as UTF-16. What is invalid stays invalid."""
-    head = stream.peek()[:3]
-    if head == codecs.BOM_UTF8:
-        stream.read(3)
-    chunks = iter(lambda: stream.read(size), b"")
-    if not head.startswith(UTF16_MARKS):
-        yield from chunks
-        return
-    try:
-        for text in codecs.iterdecode(chunks, "utf-16", "surrogatepass"):
-            yield text.encode("utf-8", "surrogatepass")
-    except UnicodeError:
-        raise UserError(f"{place} is cut short inside a character. Fetch it again.") from None
 
 
 def zipped_sides(names: Iterable[str]) -> dict[str, str]:

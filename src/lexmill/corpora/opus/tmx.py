@@ -8,7 +8,7 @@ from typing import IO, Any
 from lxml import etree
 
 from lexmill.corpora import blocks
-from lexmill.corpora.opus import moses
+from lexmill.corpora.opus import common
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
@@ -67,8 +67,8 @@ def cut(file: InputFile, languages: tuple[str, ...]) -> Iterator[Units]:
     opening, held, units, lines = b"", b"", 0, 0
     with reading.open_bytes(file) as stream:
         # UTF-16 arrives as UTF-8, whatever it declares.
-        encoding = "utf-8" if stream.peek().startswith(moses.UTF16_MARKS) else None
-        for chunk in moses.without_bom(stream, str(file), blocks.BLOCK_BYTES):
+        encoding = "utf-8" if stream.peek().startswith(common.UTF16_MARKS) else None
+        for chunk in common.without_bom(stream, str(file), blocks.BLOCK_BYTES):
             held += chunk
             markup = blanked(held)
             if (last := markup.rfind(b"</tu>")) < 0:
@@ -105,14 +105,14 @@ def _languages(file: InputFile, wanted: tuple[str, ...]) -> tuple[str, ...]:
                 break
     if not has_units:
         raise UserError(f"{file} holds no translation units. Check that it is the right file.")
-    first = moses.find_language(source, codes, "")
-    picked = moses.pick_languages(sorted(codes, key=lambda c: c != first), wanted, str(file))
+    first = common.find_language(source, codes, "")
+    picked = common.pick_languages(sorted(codes, key=lambda c: c != first), wanted, str(file))
     return wanted or picked
 
 
 def _find_sides(codes: dict[str, Any], wanted: tuple[str, ...]) -> tuple[str | None, str | None]:
     src, tgt = wanted
-    return moses.find_language(src, codes, tgt), moses.find_language(tgt, codes, src)
+    return common.find_language(src, codes, tgt), common.find_language(tgt, codes, src)
 
 
 def _segments(unit: Any) -> dict[str, str]:
@@ -150,4 +150,4 @@ def parse(block: Units) -> Iterator[Outcome]:
         elif (src := segments[src_lang]) and (tgt := segments[tgt_lang]):
             yield {"id": place, "src": src, "tgt": tgt, "src_lang": src_lang, "tgt_lang": tgt_lang}
         else:
-            yield Rejected(moses.EMPTY_SIDE, place)
+            yield Rejected(common.EMPTY_SIDE, place)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lexmill.corpora import blocks
-from lexmill.corpora.opus import moses, tmx
+from lexmill.corpora.opus import common, tmx
 from lexmill.formats.archives import open_zipped, reporting_damage
 from lexmill.runtime import reading
 from lexmill.runtime.compression import plain_name
@@ -88,7 +88,7 @@ def cut(
     pairs: list[_Pair] = []
     size, first = 0, 1
     with ExitStack() as stack:
-        shelf = _Shelf({file: stack.enter_context(moses.open_zip(file)) for file in zips})
+        shelf = _Shelf({file: stack.enter_context(common.open_zip(file)) for file in zips})
         for src_name, tgt_name, links in _groups(alignment, languages):
             src, tgt = shelf.fetch(src_name, alignment), shelf.fetch(tgt_name, alignment)
             pairs.append(_Pair(first, src, tgt, links))
@@ -114,7 +114,7 @@ def _groups(
                 continue
             src, tgt = (_document_name(element, key, alignment) for key in ("fromDoc", "toDoc"))
             codes = (_language_of(src) or "", _language_of(tgt) or "")
-            if languages and moses.pick_languages(codes, languages, str(alignment)) != codes:
+            if languages and common.pick_languages(codes, languages, str(alignment)) != codes:
                 src, tgt, links = tgt, src, [(right, left) for left, right in links]
             yield src, tgt, links
             links = []
@@ -145,7 +145,7 @@ def parse(block: Documents) -> Iterator[Outcome]:
             elif src and tgt:
                 yield {"id": place, "src": src, "tgt": tgt, **languages}
             else:
-                yield Rejected(moses.EMPTY_SIDE, place)
+                yield Rejected(common.EMPTY_SIDE, place)
 
 
 def _sentences(xml: bytes, place: str) -> dict[str, str]:

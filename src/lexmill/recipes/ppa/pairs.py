@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lexmill.corpora.parallel import open_pairs
 from lexmill.corpus_commands import curate, sieve
+from lexmill.corpus_commands.settings import Settings
 from lexmill.curate.overlap import TestSets
 from lexmill.inference.predictor import Predictor
 from lexmill.runtime import shards, storage, tables
@@ -30,7 +31,7 @@ def curate_pairs(here: Step, files: Sequence[InputFile], tests: Sequence[Step]) 
     reader, sources = open_pairs(files)
     texts = (row.get(key) for table in tests for row in tables.read_rows(table) for key in _TEXTS)
     test_sets = TestSets.of(filter(None, texts)) if tests else None
-    chosen = sieve.Settings(dedup="exact")
+    chosen = Settings(dedup="exact")
     facts = curate.sift(here, sieve.Sieve(chosen, reader, None, test_sets), sources)
     storage.remove(here.path("_steps"))
     return facts
@@ -77,12 +78,8 @@ def find_translations(here: Step, task: Embed, pairs: Step) -> Facts:
     right = {(row["src"], row["tgt"]) for row in rows}
     src, tgt = (list(dict.fromkeys(row[side] for row in rows)) for side in _PAIRS.names)
     sources, targets = embed.matrix(src), embed.matrix(tgt)
-    there = [
-        (text, tgt[n]) in right for text, n in zip(src, _nearest(sources, targets), strict=True)
-    ]
-    back = [
-        (src[n], text) in right for text, n in zip(tgt, _nearest(targets, sources), strict=True)
-    ]
+    there = [(src[own], tgt[n]) in right for own, n in enumerate(_nearest(sources, targets))]
+    back = [(src[n], tgt[own]) in right for own, n in enumerate(_nearest(targets, sources))]
     return {"accuracy": fmean([fmean(there), fmean(back)])}
 
 
