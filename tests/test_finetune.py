@@ -113,10 +113,10 @@ def test_no_long_text_is_cut_silently(runs, monkeypatch):
     assert refused["problem"].endswith("tokens, and the model takes 256")
 
     model, prompts = lexmill.load(runs("seq2seq"), {"max_tokens": 2}), []
-    write = model._generator
+    write = model.generator
     monkeypatch.setattr(
         model,
-        "_generator",
+        "generator",
         lambda asked, how: prompts.extend(r.prompt for r in asked) or write(asked, how),
     )
     model([long])

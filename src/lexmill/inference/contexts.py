@@ -33,18 +33,14 @@ class CausalContext:
         self._network, self._cache = network, DynamicCache(config=network.config)
         self._mask = _left_padded([[1] * len(prompt) for prompt in prompts]).to(network.device)
         ids = _left_padded(prompts).to(network.device)
-        if not self._cache.layers or any(
-            type(one) is not DynamicLayer for one in self._cache.layers
-        ):
+        if {type(layer) for layer in self._cache.layers} != {DynamicLayer}:
             self.logits = self._read(ids, self._mask, self._cache)
             return
         # Prompts of like length are read together, which spares the layers most of the padding.
         layers, logits, first = [_RoomyLayer() for _ in self._cache.layers], [], 0
         for part in in_passes(({"input_ids": p} for p in prompts), PROMPT_TOKENS, packed=False):
-            rows, own = (
-                slice(first, first := first + len(part)),
-                DynamicCache(config=network.config),
-            )
+            rows, own = slice(first, first + len(part)), DynamicCache(config=network.config)
+            first = rows.stop
             place = rows, slice(-len(part[0]["input_ids"]), None)
             logits.append(self._read(ids[place], self._mask[place], own))
             for layer, read in zip(layers, own.layers, strict=True):

@@ -94,9 +94,8 @@ class Generator(Loaded):
         batch: list[_Row] = []
         beams = max(decoding.beams, 1)
         for row in sorted(rows, key=lambda row: -len(row.prompt)):
-            if batch and (
-                len(batch) == BATCH_ROWS or len(batch) * beams * len(batch[0].prompt) > BATCH_TOKENS
-            ):
+            tokens = len(batch) * beams * len(batch[0].prompt) if batch else 0
+            if len(batch) == BATCH_ROWS or tokens > BATCH_TOKENS:
                 self._decode(batch, decoding)
                 batch = []
             batch.append(row)

@@ -1,5 +1,6 @@
 """An index, with or without a trained model that chooses among its candidates."""
 
+import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -63,11 +64,9 @@ class Linker:
         if not isinstance(k, numbers.Integral) or k < 1:
             raise UserError(f"k={k!r} is not a whole number from 1 up.")
         rows = _as_rows(mentions)
-        for row in rows:  # pandas has NaN for an empty cell
-            row |= {
-                side: row[side] if isinstance(row.get(side), str) else ""
-                for side in ("left", "right")
-            }
+        for row, side in itertools.product(rows, ("left", "right")):
+            if not isinstance(row.get(side), str):  # pandas has NaN for an empty cell
+                row[side] = ""
         found = iter(self.index.search([row for row in rows if row["text"].strip()], int(k)))
         return [next(found) if row["text"].strip() else [] for row in rows]
 

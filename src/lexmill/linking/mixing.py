@@ -49,9 +49,7 @@ def fit_mix(mentions: Sequence[Scored]) -> Mix:
     """The likeliest weights on held-out mentions; the prior alone, if they answer no better."""
     if not (usable := [one for one in mentions if any(one.is_right)]):
         return PRIOR_ALONE
-    priors, logits, right = (
-        np.zeros((len(usable), max(len(m.priors) for m in usable))) for _ in "plr"
-    )
+    priors, logits, right = np.zeros((3, len(usable), max(len(one.priors) for one in usable)))
     absent = np.full(priors.shape, -np.inf)
     for row, one in enumerate(usable):
         own = row, slice(len(one.priors))
@@ -69,13 +67,11 @@ def fit_mix(mentions: Sequence[Scored]) -> Mix:
 
 def remark(weighed: Facts) -> str:
     """What to tell users of a mix that was fitted on so many `mentions`."""
+    if weighed["mix"]["model"]:
+        return ""
     return (
-        ""
-        if weighed["mix"]["model"]
-        else (
-            f"The prior alone decides: on {weighed['mentions']:,} dev mentions, "
-            "the model did not help. Train on more, or give a larger data.dev."
-        )
+        f"The prior alone decides: on {weighed['mentions']:,} dev mentions, "
+        "the model did not help. Train on more, or give a larger data.dev."
     )
 
 

@@ -33,9 +33,8 @@ def tagged_spans(tags: Sequence[str], *, bare: bool = False) -> list[Span]:
     spans: list[Span] = []
     is_open = False
     for at, tag in enumerate(tags):
-        if not (
-            match := _TAG.fullmatch(tag) or (bare and tag != "O" and _TAG.fullmatch(f"I-{tag}"))
-        ):
+        match = _TAG.fullmatch(tag) or (bare and tag != "O" and _TAG.fullmatch(f"I-{tag}"))
+        if not match:
             is_open = False
             continue
         mark, label = match[1], match[2] or ""

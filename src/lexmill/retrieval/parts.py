@@ -127,9 +127,8 @@ class Part:
             aliased, queries.vectors, near, alike, strict=True
         ):
             spelt = self._spellings.nearest(cosines, self._alive, k)
-            own = np.array(
-                list(dict.fromkeys(np.concatenate([rows[:k], close, spelt]).tolist())), int
-            )
+            proposed = np.concatenate([rows[:k], close, spelt]).tolist()
+            own = np.array(list(dict.fromkeys(proposed)), int)
             scores = MEANING * self._vectors.scores(query, own)
             scores += SPELLING * self._spellings.best(cosines, own)
             found.append(self._hits(own, counts, k, scores))
@@ -141,12 +140,12 @@ class Part:
 
     def entities(self, ids: Sequence[str]) -> list[Entity | None]:
         """The entity that has each id, as its own or as another."""
-        return [
-            Entity(self._ids[row].as_py(), self._attributes[row].as_py(), self._vectors.stored[row])
-            if (row := int(rows[0]) if len(rows) else -1) >= 0
-            else None
-            for rows, _ in self._keys.find([names.id_key(id) for id in ids], self._alive)
-        ]
+        found = self._keys.find([names.id_key(id) for id in ids], self._alive)
+        return [self._entity(int(rows[0])) if len(rows) else None for rows, _ in found]
+
+    def _entity(self, row: int) -> Entity:
+        vector = self._vectors.stored[row]
+        return Entity(self._ids[row].as_py(), self._attributes[row].as_py(), vector)
 
     def _hits(self, rows: Array, counts: Array, k: int, scores: Array) -> Hits:
         """`rows` start with those that have the alias."""

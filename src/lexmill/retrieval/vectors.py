@@ -19,11 +19,11 @@ _VECTORS, _SEARCHER = "vectors.npy", "vectors.faiss"
 
 
 def kind_for(count: int, wanted: str = "auto") -> Kind:
-    if wanted == "flat" or count < (
-        LEAST_IVFPQ if wanted == "ivfpq" else FLAT_UP_TO * (wanted == "auto")
-    ):
-        return "flat"
-    return "hnsw" if wanted == "hnsw" or (wanted == "auto" and count < HNSW_UP_TO) else "ivfpq"
+    if wanted == "auto":
+        return "flat" if count < FLAT_UP_TO else "hnsw" if count < HNSW_UP_TO else "ivfpq"
+    if wanted == "ivfpq" and count >= LEAST_IVFPQ:
+        return "ivfpq"
+    return "hnsw" if wanted == "hnsw" else "flat"
 
 
 def allocate(folder: Path, count: int, size: int) -> Array:

@@ -65,15 +65,8 @@ def make_app(
 def warm_up(backend: Backend) -> None:
     """Loads the models and the index, so that a replica that is up is ready."""
     if isinstance(backend, Linker):
-        backend.link(
-            [
-                "Warm up",
-                {
-                    "text": "Warm up",
-                    "mentions": [{"start": 0, "end": 4, "candidates": ["Warm", "Up"]}],
-                },
-            ]
-        )
+        mention = {"start": 0, "end": 4, "candidates": ["Warm", "Up"]}
+        backend.link(["Warm up", {"text": "Warm up", "mentions": [mention]}])
         backend.candidates(["Warm up"])
     else:
         backend([{"text": "Warm up", "pair": "Up"}], override(backend.settings, {"max_tokens": 1}))

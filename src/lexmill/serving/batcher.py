@@ -54,9 +54,8 @@ class Batcher:
             self._task = asyncio.create_task(self._drain())
         self.in_hand += 1
         try:
-            return (
-                await job.done
-            )  # if the request is cancelled, so is this, and the rest is skipped
+            # If the request is cancelled, so is this, and the rest is skipped.
+            return await job.done
         finally:
             self.in_hand -= 1
 
@@ -71,7 +70,7 @@ class Batcher:
         self._waiting.clear()
 
     async def _run(self, work: Work, jobs: list[_Job], share: int) -> None:
-        parts = [job.items[len(job.results) :][:share] for job in jobs]
+        parts = [job.items[len(job.results) : len(job.results) + share] for job in jobs]
         items = [item for part in parts for item in part]
         self._observe(len(items))
         try:

@@ -68,14 +68,10 @@ class Guard:
     def _refusal(self, headers: Headers) -> HTTPException | None:
         if self.digest:
             scheme, _, token = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(
-                digest_of(token.strip()), self.digest
-            ):
-                return HTTPException(
-                    401,
-                    "Send the token as `Authorization: Bearer`.",
-                    {"WWW-Authenticate": "Bearer"},
-                )
+            is_right = hmac.compare_digest(digest_of(token.strip()), self.digest)
+            if scheme.lower() != "bearer" or not is_right:
+                remedy = "Send the token as `Authorization: Bearer`."
+                return HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
         elif not names_loopback(headers.get("host", "localhost")):
             return HTTPException(403, f"Without {TOKEN}, the host must be localhost or 127.0.0.1.")
         length = headers.get("content-length", "")

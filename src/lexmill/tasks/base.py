@@ -185,6 +185,14 @@ def load_tokenizer(model: Model, **options: Any) -> Any:
     return _load(transformers.AutoTokenizer.from_pretrained, model, **options)
 
 
+@lru_cache(maxsize=8)
+def tokenizer_with(model: Model, *tokens: str, **options: Any) -> Any:
+    """A copy that has further special tokens, since other tasks share `load_tokenizer`'s."""
+    tokenizer = _load(transformers.AutoTokenizer.from_pretrained, model, **options)
+    tokenizer.add_tokens([*tokens], special_tokens=True)
+    return tokenizer
+
+
 def _load(from_pretrained: Callable[..., Any], model: Model, **options: Any) -> Any:
     with model.local() as name:
         try:

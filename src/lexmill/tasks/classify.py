@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,11 @@ class Classify(TrainableTask, PredictingTask):
             yield example | {"label": 0 if label is None else self.target(label)}
 
     def target(self, label: str) -> float:
-        return self.labels.index(label)
+        return self.numbers[label]
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:
         targets = torch.tensor([example["label"] for example in examples], dtype=torch.float32)

@@ -67,8 +67,7 @@ class Cloze(Classify):
                     ids += own[part]
                 else:
                     ids += part
-            word = rows[index].get("label")
-            label = self.labels.index(word) if word in self.labels else 0
+            label = self.numbers.get(rows[index].get("label", ""), 0)
             yield {"row": index, "input_ids": ids, "at": at, "filled": filled, "label": label}
 
     def collate(self, network: Network, examples: Sequence[Row]) -> Batch:

@@ -40,9 +40,9 @@ class Packing:
         widths = np.zeros_like(sizes)
         width = sizes.max()
         for example in order:
-            widths[example] = width = (
-                width if sizes[example] >= BUCKET_RATIO * width else sizes[example]
-            )
+            if sizes[example] < BUCKET_RATIO * width:
+                width = sizes[example]
+            widths[example] = width
         buckets = [(len(list(run)), int(width)) for width, run in itertools.groupby(widths[order])]
         spread = np.concatenate(
             [starts[e] + np.arange(widths[e]).clip(max=sizes[e] - 1) for e in order]
@@ -125,8 +125,9 @@ def skip_unread_tokens(network: Any) -> None:
     for linear in linears[:1] + linears[3:]:
         hooks += [linear.register_forward_pre_hook(take), linear.register_forward_hook(put_back)]
     width = 1 if network is network.base_model else 2  # the first token's state, or logits
-    for hook in () if _changes_nothing(network, width) else hooks:
-        hook.remove()
+    if not _changes_nothing(network, width):
+        for hook in hooks:
+            hook.remove()
 
 
 @torch.no_grad()

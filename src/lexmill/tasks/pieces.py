@@ -55,11 +55,8 @@ def in_context(
     texts = []
     for row in rows:
         left, right = row.get("left") or "", row.get("right") or ""
-        texts += [
-            left[max(len(left) - chars, 0) :],
-            row["text"][: TOKEN_CHARS * room],
-            right[:chars],
-        ]
+        nearest = left[max(len(left) - chars, 0) :]
+        texts += [nearest, row["text"][: TOKEN_CHARS * room], right[:chars]]
     ids = tokenise(task, texts)
     trimmed = []
     for before, own, after in zip(ids[::3], ids[1::3], ids[2::3], strict=True):

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
 from lexmill.tasks import table
-from lexmill.tasks.base import Array, Batch, Network, load_tokenizer
+from lexmill.tasks.base import IGNORED, Array, Batch, Network, load_tokenizer
 from lexmill.tasks.batching import pad
 from lexmill.tasks.classify import Classify
 from lexmill.tasks.words import COMMON_WORDS
@@ -36,11 +35,11 @@ class PlainClassify(Classify):
     pass_factor = 16
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
-        known = _ids(self.model)
+        known = table.word_ids(self.model)
         for number, row in enumerate(rows):
             words = plain_words(row["text"])[: self.max_length]
             ids = [known.get(word, known[table.UNKNOWN]) for word in words]
-            label = self.labels.index(row["label"]) if row.get("label") in self.labels else -100
+            label = self.numbers.get(row.get("label", ""), IGNORED)
             yield {"row": number, "input_ids": ids, "label": label}
 
     def inputs(self, network: Network, examples: Sequence[Row]) -> dict[str, torch.Tensor]:
@@ -106,8 +105,3 @@ def _training_words(rows: Step) -> list[str]:
     texts = (row["text"] for row in tables.read_rows(rows, ["text"]))
     counts = Counter(word for text in texts for word in plain_words(text))
     return [word for word, _ in counts.most_common(MOST_WORDS)]
-
-
-@lru_cache(maxsize=4)
-def _ids(model: Model) -> dict[str, int]:
-    return dict(load_tokenizer(model).get_vocab())

@@ -34,15 +34,14 @@ class Encode(Embed):
             sides = [([], own, []) for own in self._entities(rows, room, after)]
         else:
             sides = pieces.in_context(self, rows, room, self.context)
+        is_marked = self.marked and "attributes" not in rows[0]
         for index, (left, own, right) in enumerate(sides):
             inner = [0] * len(left) + [1] * len(own) + [0] * len(right)
-            is_marked = self.marked and "attributes" not in rows[0]
+            types = [0] * len(before) + inner + [0] * len(after)
             yield {
                 "row": index,
                 "input_ids": [*before, *left, *own, *right, *after],
-                "token_type_ids": [0] * len(before) + inner + [0] * len(after)
-                if is_marked
-                else None,
+                "token_type_ids": types if is_marked else None,
                 "pooled": [1] * len(before) + inner + [1] * len(after),
             }
 

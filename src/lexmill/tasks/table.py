@@ -1,6 +1,7 @@
 """A table of token vectors as a transformers model: the encoder of a network without BERT."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import tokenizers
@@ -53,6 +54,12 @@ def word_tokenizer(words: Iterable[str], split: Any = None, lower: bool = False)
     return transformers.TokenizersBackend(
         tokenizer_object=own, pad_token=PAD, eos_token=END, unk_token=UNKNOWN
     )
+
+
+@lru_cache(maxsize=4)
+def word_ids(model: Model) -> dict[str, int]:
+    """A tokenizer builds its vocabulary anew each time that it is asked."""
+    return dict(load_tokenizer(model).get_vocab())
 
 
 def save_new_table(here: Step, tokenizer: Any, size: int, seed: int) -> None:
