@@ -18,7 +18,7 @@ from lexmill import UserError
 from lexmill.formats.linked import mention
 from lexmill.linking.candidates import with_candidates
 from lexmill.linking.mixing import MODEL_ALONE, Mix
-from lexmill.recipes.global_ed import evaluation, titles, windows
+from lexmill.recipes.global_ed import evaluation, persons, windows
 from lexmill.recipes.global_ed.network import MASK
 from lexmill.recipes.global_ed.task import MaskedEntities
 from lexmill.runtime import tables
@@ -243,7 +243,7 @@ def test_a_persons_short_name_takes_the_candidates_of_the_long():
     for name, listed in zip(text.split(", "), lists, strict=True):
         own.append(mention(text, at, at + len(name), candidates=listed))
         at += len(name) + 2
-    found = titles.with_coreference({"text": text, "mentions": own}, {"Ann Lee", "Bo Lee"}, 30)
+    found = persons.with_coreference({"text": text, "mentions": own}, {"Ann Lee", "Bo Lee"}, 30)
     lists[2] = ["Bo Lee", "Ann Lee", "Mother"]
     assert [one["candidates"] for one in found["mentions"]] == lists
     assert found["mentions"][2]["priors"] == pytest.approx([0.5, 0.4, 0.1])

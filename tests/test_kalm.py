@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import lexmill
 from lexmill import UserError
 from lexmill.recipes.kalm import gazetteers
 from lexmill.recipes.kalm.lexicon import lexicon_of
-from lexmill.recipes.kalm.settings import Shape
+from lexmill.recipes.kalm.settings import Decoding, Shape
 from lexmill.recipes.kalm.task import Typed
 from lexmill.runtime import tables
 from lexmill.runtime.models import Model
@@ -70,6 +71,19 @@ def test_predict_gives_what_was_scored_from_a_moved_model(trained, tmp_path):
     lexmill.predict(model, SAMPLE / "test.conll", tmp_path / "a.conll")
     assert (tmp_path / "a.conll").read_text() == (trained[0] / "predictions/test.conll").read_text()
     assert len(lexmill.load(model)([{"words": ["Ada"] * 999}])[0]["tags"]) == 999
+
+
+def test_the_prior_alone_asks_the_network_only_for_the_texts_own_unknown_mark(trained):
+    task, network = fresh(trained, 2)
+    task, passes = replace(task, decode=Decoding(prior=1)), []
+    network.register_forward_hook(lambda *_: passes.append(1))
+    known, marked = (
+        task.predict(network, task.collate(network, list(task.encode([{"words": words}]))))[0]
+        for words in (WORDS, [*WORDS, "<unk>"])
+    )
+    assert passes == [1]
+    assert torch.equal(known, marked[:-1])
+    assert marked[-1].sum().item() == pytest.approx(1)
 
 
 def test_no_training_follows_from_any_tag(trained):

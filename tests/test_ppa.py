@@ -15,7 +15,7 @@ from lexmill.corpora.parallel import read_pairs
 from lexmill.formats import examples
 from lexmill.formats.columns import Columns
 from lexmill.metrics.spans import answer_scores
-from lexmill.recipes.ppa import pairs, transfer
+from lexmill.recipes.ppa import pairs, switching, transfer
 from lexmill.recipes.ppa.alignment import Align
 from lexmill.recipes.ppa.settings import PRESETS, Alignment
 from lexmill.runtime import tables
@@ -158,14 +158,14 @@ def labelled(plan, kind, path, code):
 def test_a_switched_answer_lies_in_its_contexts_language_and_both_share_a_batch(tmp_path, bert):
     plan = Plan(str(tmp_path))
     german, english = (labelled(plan, "qa", SAMPLE / "qa-train.csv", code) for code in ("de", "en"))
-    switched = plan.add("switched", transfer.switch_codes, german, english, "key")
+    switched = plan.add("switched", switching.switch_codes, german, english, "key")
     plan.run()
     rows = list(tables.read_rows(switched))
     assert [(p["text"][:9], p["pair"], p["answers"]) for p in rows[1]["parts"]] == [
         ("Mara eröf", "What is Mara known for?", ["Roggenbrot"]),
         ("Mara open", "Wofür ist Mara bekannt?", ["rye bread"]),
     ]
-    task = transfer.Switched(model := find_model(bert), plain=QA(model))
+    task = switching.Switched(model := find_model(bert), plain=QA(model))
     batch = task.collate(task.build(torch.float32), [list(task.encode(rows))[1]])
     spans = zip(batch.inputs["input_ids"], batch.targets, strict=True)
     assert [task.tokenizer.decode(ids[a : b + 1]) for ids, (a, b) in spans] == [

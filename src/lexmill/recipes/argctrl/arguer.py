@@ -1,6 +1,7 @@
 """Writes arguments for control codes, and counter-arguments for a text."""
 
 import difflib
+import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -101,7 +102,8 @@ class Arguer:
         trained = [c.aspect for c in self.codes if (c.topic, c.stance) == (topic, other)]
         known = [aspect for aspect in trained if Phrase(aspect).count(lowered)]
         names = {aspect_key(aspect): aspect_name(aspect) for aspect in [*found, *known]}
-        keys = sorted(filter(None, names), key=lambda key: key not in map(aspect_key, known))
+        has_code = set(map(aspect_key, known))
+        keys = sorted(filter(None, names), key=lambda key: key not in has_code)
         if not keys:
             raise UserError(f"No aspect was found in {text[:80]!r}. Give a code in its place.")
         return [Code(topic, other, names[key]) for key in keys[: max(len(found), 1)]]
@@ -125,7 +127,8 @@ class Arguer:
 
     def _topic_of(self, text: str) -> str:
         counts = {name: self._bundle.topic(name).mentions(text) for name in self._topics}
-        best = [name for name, count in counts.items() if count == max(counts.values())]
+        most = max(counts.values())
+        best = [name for name, count in counts.items() if count == most]
         if len(best) > 1:
             raise UserError(f"The text does not show its topic. Give --topic: {', '.join(best)}.")
         return best[0]
@@ -188,9 +191,7 @@ class Arguer:
         return text if whole and has_aspect and not self._training_text.holds(text) else None
 
     def _best(self, code: Code, samples: list[_Sample]) -> Answer:
-        best = sorted(samples, key=lambda sample: sample.merit, reverse=True)[
-            : self._settings.count
-        ]
+        best = heapq.nlargest(self._settings.count, samples, key=lambda sample: sample.merit)
         warning = ""
         if len(best) < self._settings.count:
             warning = (

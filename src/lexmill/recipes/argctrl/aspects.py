@@ -9,6 +9,7 @@ import numpy as np
 
 from lexmill.curate.words import folded, stem, stems, stop_words
 from lexmill.inference.predictor import Predictor
+from lexmill.metrics.spans import tagged_spans
 from lexmill.recipes.argctrl.topics import Topic, find_topic
 from lexmill.runtime.models import Model
 from lexmill.runtime.settings import Precision
@@ -124,16 +125,11 @@ class AspectFinder:
     def _tag(self, texts: Sequence[str]) -> list[list[Span]]:
         spans = [tokens(text) for text in texts]
         rows = [{"words": [t[a:b] for a, b in own]} for t, own in zip(texts, spans, strict=True)]
-        found: list[list[Span]] = [[] for _ in texts]
-        for aspects, own, logits in zip(found, spans, self._predictor(rows), strict=True):
-            before = "O"
-            for (start, end), tag in zip(own, np.take(Tag.labels, logits.argmax(1)), strict=True):
-                if tag == "I" and before != "O":
-                    aspects[-1] = (aspects[-1][0], end)
-                elif tag != "O":
-                    aspects.append((start, end))
-                before = tag
-        return found
+        tags = ([Tag.labels[n] for n in logits.argmax(1)] for logits in self._predictor(rows))
+        return [
+            [(own[first][0], own[end - 1][1]) for first, end, _ in tagged_spans(found)]
+            for own, found in zip(spans, tags, strict=True)
+        ]
 
 
 def _key_phrases(topic: Topic, text: str) -> Iterator[Span]:

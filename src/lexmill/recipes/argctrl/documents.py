@@ -19,6 +19,7 @@ from lexmill.runtime import shards, tables
 from lexmill.runtime.progress import log
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
+from lexmill.tagging.rows import is_drawn
 
 GROUPED = pa.schema(dict.fromkeys(["id", "topic", "stance", "aspect", "text"], pa.string()))
 PROMPTED = pa.schema(dict.fromkeys(["prompt", "text"], pa.string()))
@@ -55,7 +56,7 @@ def hold_out(here: Step, arguments: Step, share: float, seed: int) -> Facts:
     """Reference arguments, drawn by their words, so that a sentence is one for all its topics."""
     share = min(share, MAX_REFERENCES / tables.count_rows(arguments))
     rows = tables.read_rows(arguments)
-    drawn = (row for row in rows if shards.stable_hash(f"{seed} {row['key']}") < share * 2**63)
+    drawn = (row for row in rows if is_drawn({"id": row["key"]}, share, seed))
     return tables.write_table(here, SENTENCES, drawn)
 
 
@@ -69,7 +70,8 @@ def group_arguments(
 ) -> Facts:
     """A row for each argument and code that it trains, a shard for each topic."""
     topics = sorted({row["topic"] for row in tables.read_rows(arguments, ["topic"])})
-    group = partial(_group_topic, arguments, held_out, Grouping(*bounds))
+    reserved = {row["key"] for table in held_out for row in tables.read_rows(table, ["key"])}
+    group = partial(_group_topic, arguments, reserved, Grouping(*bounds))
     large = tables.count_rows(arguments) > shards.RAY_ROWS
     facts = shards.map_shards(here, GROUPED, topics, group, large=large)
     remedy = f"Add input, or lower documents.min_arguments from {bounds[0]}."
@@ -128,9 +130,8 @@ def _prompted(joined: bool, with_aspects: bool, rows: Iterable[Row]) -> Iterator
 
 
 def _group_topic(
-    arguments: Step, held_out: Sequence[Step], bounds: Grouping, topic: str
+    arguments: Step, reserved: set[int], bounds: Grouping, topic: str
 ) -> Iterator[Outcome]:
-    reserved = {row["key"] for table in held_out for row in tables.read_rows(table, ["key"])}
     return group(tables.read_rows(arguments, where=("topic", topic)), reserved, bounds)
 
 

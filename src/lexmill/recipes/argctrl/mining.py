@@ -89,7 +89,7 @@ def topical_sentences(
 @step(version=1)
 def given_arguments(here: Step, files: Sequence[InputFile], topics: Sequence[str]) -> Facts:
     """Arguments that come labelled. Any `topics` select among them."""
-    batches = [files[start : start + 64] for start in range(0, len(files), 64)]
+    batches = list(tables.batched(files, 64))
     read = partial(_read_given, topics)
     facts = shards.map_shards(here, SENTENCES, batches, read, large=dumps.is_large([tuple(files)]))
     return require_rows(facts, "data.arguments holds no argument to use.")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import resources
 
 from lexmill.formats.argctrl_files import select_argument_files
+from lexmill.formats.sets import sample_folder
 from lexmill.recipes.argctrl import documents, evaluation, labelling, mining, supervised
 from lexmill.recipes.argctrl.aspects import AspectModel
 from lexmill.recipes.argctrl.bundle import Bundle, index_training, write_card
@@ -96,8 +96,7 @@ def _check_nli_models(settings: Settings) -> None:
 def _train_inputs(settings: Settings) -> Sequence[str]:
     if settings.data.train or settings.data.arguments:
         return settings.data.train
-    log.info("No data.train is given, so this runs on the bundled, model-written sample.")
-    return [str(resources.files(__package__) / "sample")]
+    return [sample_folder(__package__)]
 
 
 def _plan_mining(
@@ -128,9 +127,9 @@ def _labellers(
     settings: Settings,
     topics: tuple[Topic, ...],
     theses: dict[str, str],
-    trained: dict[supervised.Kind, supervised.Trained],
+    models: dict[supervised.Kind, Model],
 ) -> tuple[StanceModels, AspectModel]:
-    label, models = settings.label, {kind: result.model for kind, result in trained.items()}
+    label = settings.label
     sides = models.get("stance") or find_model(label.nli, "label.nli")
     margin = 0.0 if "argument" in models else label.margin
     stance = StanceModels(
@@ -182,7 +181,7 @@ def _plan_scores(
     grouped: Step,
     references: Step,
     theses: dict[str, str],
-    quality: supervised.Trained | None,
+    quality: Model | None,
 ) -> None:
     asked = settings.evaluate
     wordnet = find_files([f"{asked.wordnet}/data.*"]) if asked.wordnet else ()
@@ -193,5 +192,4 @@ def _plan_scores(
     embedder = find_model(settings.label.embedder, "label.embedder")
     plan.add("nearest", evaluation.nearest_training, outputs, grouped, embedder)
     if quality:
-        rated = (outputs, references, quality.model, theses)
-        plan.add("rate-quality", evaluation.rate_quality, *rated)
+        plan.add("rate-quality", evaluation.rate_quality, outputs, references, quality, theses)

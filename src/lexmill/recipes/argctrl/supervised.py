@@ -1,7 +1,6 @@
 """The labellers that are trained where there is labelled data, and their scores."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import pyarrow as pa
@@ -35,12 +34,6 @@ LABELLED = pa.schema(_COMMON | {"split": pa.string(), "spans": pa.list_(pa.list_
 EXAMPLES = pa.schema(_COMMON | {"words": _WORDS, "tags": _WORDS})
 
 
-@dataclass(frozen=True)
-class Trained:
-    model: Model
-    scores: Step
-
-
 def plan_reading(
     plan: Plan, kind: Kind, settings: Supervised, seed: int, theses: dict[str, str]
 ) -> Step:
@@ -54,7 +47,7 @@ def plan_reading(
 
 def plan_labeller(
     plan: Plan, kind: Kind, settings: Supervised, seed: int, labelled: Step, top: int
-) -> Trained:
+) -> Model:
     base, length = find_model(settings.model, f"{kind}.model"), settings.max_length
     task = {
         "argument": Classify(base, length, ARGUMENT_LABELS),
@@ -66,7 +59,8 @@ def plan_labeller(
     training = plan_training(plan, kind, task, settings.train, seed, train, dev, key=key)
     model = Model.trained_by(training)
     top *= kind == "ranker"  # so that no other step depends on it
-    return Trained(model, plan.add(f"{kind}-scores", score_labeller, kind, model, labelled, top))
+    plan.add(f"{kind}-scores", score_labeller, kind, model, labelled, top)
+    return model
 
 
 @step(version=1)
@@ -156,7 +150,7 @@ def _read(kind: Kind, inputs: Sequence[InputFile]) -> Iterator[Outcome]:
 
 
 def _split(labelled: Step, split: str) -> list[Row]:
-    return [row for row in tables.read_rows(labelled) if row["split"] == split]
+    return list(tables.read_rows(labelled, where=("split", split)))
 
 
 def _tagged(row: Row) -> list[Row]:

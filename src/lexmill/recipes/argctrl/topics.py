@@ -119,10 +119,8 @@ def choose_topics(
     names: Sequence[str], queries: Mapping[str, str], synonyms: Mapping[str, Sequence[str]]
 ) -> tuple[Topic, ...]:
     chosen = sorted({topic_name(name) for name in names} or PAPER_TOPICS)
-    queries, synonyms = (
-        _by_topic("queries", queries, chosen),
-        _by_topic("synonyms", synonyms, chosen),
-    )
+    queries = _by_topic("queries", queries, chosen)
+    synonyms = _by_topic("synonyms", synonyms, chosen)
     return tuple(make_topic(n, queries.get(n, ""), synonyms.get(n, ())) for n in chosen)
 
 

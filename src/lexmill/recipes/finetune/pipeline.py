@@ -62,9 +62,8 @@ def _plan_model(
     sides: dict[str, Step],
 ) -> None:
     kind = settings.task
-    task = _task(
-        kind, base, min(settings.max_length, base.positions() or settings.max_length), about
-    )
+    length = min(settings.max_length, base.positions() or settings.max_length)
+    task = _task(kind, base, length, about)
     scored = {
         side: rows for side, rows in sides.items() if side != "train" and tables.count_rows(rows)
     }
@@ -72,26 +71,15 @@ def _plan_model(
         plan, "train", task, settings.train, settings.seed, sides["train"], scored.get("dev")
     )
     model = Model.trained_by(training)
-    card = Card(
-        kind,
-        task.max_length,
-        replace(columns, label=""),
-        about["paired"],
-        about.get("abstains", False),
-    )
+    unlabelled = replace(columns, label="")
+    card = Card(kind, length, unlabelled, about["paired"], about.get("abstains", False))
     plan.add("card", write_card, card)
     for side, rows in scored.items():
         if kind == "embed":
-            plan.add(f"{side}-scores", scores.score_vectors, Embed(model, task.max_length), rows)
+            plan.add(f"{side}-scores", scores.score_vectors, Embed(model, length), rows)
         elif kind not in ("causal_lm", "masked_lm"):
-            results = plan.add(
-                f"{side}-results",
-                predict_rows,
-                model,
-                card,
-                Prediction(max_tokens=task.max_length),
-                rows,
-            )
+            how = Prediction(max_tokens=length)
+            results = plan.add(f"{side}-results", predict_rows, model, card, how, rows)
             plan.add(f"{side}-scores", scores.score_results, kind, rows, results)
         elif side == "test":  # training has measured the other
             tokens = plan.add("test-tokens", encode, task, rows)
@@ -108,12 +96,10 @@ def _task(kind: Kind, model: Model, length: int, about: Facts) -> TrainableTask:
             return Tag(model, length, tuple(about["labels"]))
         case "qa":
             return QA(model, length, about["abstains"])
+        case "embed" if "top" in about:
+            return EmbedScored(model, length, about["top"])
         case "embed":
-            return (
-                EmbedScored(model, length, about["top"])
-                if "top" in about
-                else EmbedMatching(model, length)
-            )
+            return EmbedMatching(model, length)
         case "causal_lm":
             return CausalLM(model, length)
         case "masked_lm":

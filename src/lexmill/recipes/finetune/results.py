@@ -39,14 +39,8 @@ def collect_results(kind: Kind, steps: Mapping[str, Step]) -> Results:
     if scored := steps.get("test-scores") or steps.get("dev-scores"):
         side, facts = scored.name.partition("-")[0], scored.facts()
         if by_label := facts.get("f1"):
-            blocks.append(
-                Table(
-                    f"F1 by label, on {side}",
-                    ["Label", "F1"],
-                    [*by_label.items()],
-                    folded=len(by_label) > 20,
-                )
-            )
+            title, rows = f"F1 by label, on {side}", [*by_label.items()]
+            blocks.append(Table(title, ["Label", "F1"], rows, folded=len(rows) > 20))
         if samples := facts.get("samples"):
             blocks.append(
                 Table(f"Samples from {side}", ["Input", "Expected", "Predicted"], samples)

@@ -87,24 +87,17 @@ def _tags(pairs: Pairs) -> Facts:
 
 
 def _answers(pairs: Pairs) -> Facts:
-    scores = [answer_scores(result["answer"] or "", row["answers"]) for row, result in pairs]
-    return {
-        "metrics": dict(
-            zip(("exact_match", "f1"), map(fmean, zip(*scores, strict=True)), strict=True)
-        )
-    }
+    scores = (answer_scores(result["answer"] or "", row["answers"]) for row, result in pairs)
+    exact, f1 = zip(*scores, strict=True)
+    return {"metrics": {"exact_match": fmean(exact), "f1": fmean(f1)}}
 
 
 def _texts(pairs: Pairs) -> Facts:
-    gold, found = (
-        [row["label"] for row, _ in pairs],
-        [result["output"] or "" for _, result in pairs],
-    )
+    gold = [row["label"] for row, _ in pairs]
+    found = [result["output"] or "" for _, result in pairs]
     exact = fmean(a.split() == b.split() for a, b in zip(gold, found, strict=True))
-    chrf, bleu = (
-        sacrebleu.corpus_chrf(found, [gold]),
-        sacrebleu.corpus_bleu(found, [gold], force=True),
-    )
+    chrf = sacrebleu.corpus_chrf(found, [gold])
+    bleu = sacrebleu.corpus_bleu(found, [gold], force=True)
     return {"metrics": {"chrf": chrf.score, "bleu": bleu.score, "exact_match": exact}}
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.nn.functional import scaled_dot_product_attention as attend
 
 from lexmill.recipes.global_ed.network import EntityBert
 from lexmill.recipes.global_ed.settings import Order
@@ -112,9 +112,7 @@ def _read(
             parts = [own[rows] for own, rows in zip(states.split(sizes), asked, strict=True)]
             sizes, states = list(map(len, parts)), torch.cat(parts)
         mixed = [
-            functional.scaled_dot_product_attention(query, own[depth][0], own[depth][1])[
-                0
-            ].transpose(0, 1)
+            attend(query, own[depth][0], own[depth][1])[0].transpose(0, 1)
             for query, own in zip(by_head(attention.query), seen, strict=True)
         ]
         states = layer.feed_forward_chunk(

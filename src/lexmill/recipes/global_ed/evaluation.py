@@ -58,10 +58,8 @@ def score_set(
     systems, decisions = {"first": scores(_paired(rows, firsts), counts)}, {}
     mixes = {"": MODEL_ALONE, "_prior": Mix(**weighed.facts()["mix"])}
     for order, suffix in itertools.product(get_args(Order), mixes):
-        ranker.decoding, ranker.mix = (
-            replace(ranker.decoding, order=order, prior=bool(suffix)),
-            mixes[suffix],
-        )
+        ranker.decoding = replace(ranker.decoding, order=order, prior=bool(suffix))
+        ranker.mix = mixes[suffix]
         answers = ranker.answers(rows, described)
         systems[order + suffix] = scores(_paired(rows, answers), counts)
         decisions[order + suffix] = [

@@ -7,11 +7,11 @@ import msgspec
 
 from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
-from lexmill.formats.sets import sample_folder, set_names, take_share
+from lexmill.formats.sets import or_sample, set_names, take_share
 from lexmill.linking.candidates import Lookup
 from lexmill.linking.mixing import MODEL_ALONE, Mix
 from lexmill.linking.steps import write_card
-from lexmill.recipes.global_ed import evaluation, titles, vocabulary
+from lexmill.recipes.global_ed import evaluation, persons, titles, vocabulary
 from lexmill.recipes.global_ed.ranker import Card
 from lexmill.recipes.global_ed.results import collect_results
 from lexmill.recipes.global_ed.settings import Data, Settings
@@ -25,7 +25,6 @@ from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.reading import InputFile, one_file
-from lexmill.runtime.settings import override
 from lexmill.runtime.steps import Plan, Step
 from lexmill.training.steps import plan_training
 
@@ -57,8 +56,8 @@ def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
     given = {"train": data.train, "dev": data.dev}
     given |= {n: (p,) for n, p in zip(set_names(data.test), data.test, strict=True)}
     sets = {name: read(name, patterns) for name, patterns in given.items() if patterns}
-    encoder, persons = find_encoder(settings.encoder), _file(data.persons)
-    plan.add("persons", titles.list_persons, persons, files.pages)
+    encoder = find_encoder(settings.encoder)
+    plan.add("persons", persons.list_persons, _file(data.persons), files.pages)
     plan.then(lambda: _plan_models(plan, settings, task, encoder, sets))
     return lambda: collect_results(settings, {step.name: step for step in plan})
 
@@ -76,16 +75,14 @@ def _plan_models(
         for name in ("articles", "train")
         if name in sets
     ]
-    articles, listed = (
-        sets.pop("articles", None),
-        [steps["kb-settled"]] if "kb-settled" in steps else [],
-    )
+    articles = sets.pop("articles", None)
+    listed = [steps["kb-settled"]] if "kb-settled" in steps else []
     entities = plan.add("entities", kb.join_entities, listed + links, settings.pageless)
     index = plan_index(plan, "index", entities, encoder, settings.index)
     lookup = Lookup(settings.decode.candidates, settings.decode.aliases_only)
     sets = {
         name: plan.add(
-            f"{name}-candidates", titles.find_candidates, own, index, lookup, steps["persons"]
+            f"{name}-candidates", persons.find_candidates, own, index, lookup, steps["persons"]
         )
         for name, own in sets.items()
     }
@@ -137,8 +134,7 @@ def _or_sample(data: Data) -> Data:
     if data.kb or data.dev or data.test:
         raise UserError("There is nothing to learn from. Give data.wikipedia, data.train or both.")
     files = {"wikipedia": "wiki.xml", "train": "train.jsonl", "test": "test.jsonl"}
-    folder = sample_folder(__package__)
-    return override(data, {key: [f"{folder}/{name}"] for key, name in files.items()})
+    return or_sample(data, __package__, **files)
 
 
 def _file(uri: str) -> InputFile | None:

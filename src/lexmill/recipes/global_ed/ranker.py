@@ -13,6 +13,7 @@ from lexmill.linking.mixing import Mix, choice
 from lexmill.recipes.global_ed import titles, vocabulary
 from lexmill.recipes.global_ed.decoding import Problem, decode
 from lexmill.recipes.global_ed.network import MASK, UNKNOWN, positions_of
+from lexmill.recipes.global_ed.persons import read_persons, with_coreference
 from lexmill.recipes.global_ed.settings import Decoding
 from lexmill.recipes.global_ed.task import MaskedEntities
 from lexmill.recipes.global_ed.windows import Window, windows_of
@@ -56,7 +57,7 @@ class Disambiguator(Loaded):
 
     @classmethod
     def from_card(cls, model: Model, card: Facts, index: Index) -> "Disambiguator":
-        files = vocabulary.read_vocabulary(model.location), titles.read_persons(model.location)
+        files = vocabulary.read_vocabulary(model.location), read_persons(model.location)
         return cls(model, msgspec.convert(card, Card), index, *files)
 
     def __call__(self, documents: Sequence[Row]) -> list[list[Row]]:
@@ -71,7 +72,7 @@ class Disambiguator(Loaded):
         known = {id: entity.id for id, entity in found if entity}
         settled = {id: known.get(id) or known.get(title, title) for id, title in plain.items()}
         documents = [titles.retitled(d, lambda id: settled.get(id, id)) for d in documents]
-        documents = [titles.with_coreference(d, self._persons, self.lookup.k) for d in documents]
+        documents = [with_coreference(d, self._persons, self.lookup.k) for d in documents]
         return self.answers(documents, self.described(documents))
 
     def described(self, documents: Sequence[Row]) -> dict[str, Array]:
@@ -94,14 +95,16 @@ class Disambiguator(Loaded):
                 for step, (place, (_, scores)) in enumerate(problem.answers.items()):
                     if place in problem.targets:
                         mention = one["mentions"][one["window"].members[place]]
-                        own = scores[: len(mention["candidates"])].cpu().numpy()
-                        found[one["document"]][mention["number"]] = choice(
-                            mention["candidates"], own
-                        ) | {
-                            "step": 0 if self.decoding.order == "local" else step,
-                            "scores": dict(zip(mention["candidates"], own.tolist(), strict=True)),
-                        }
+                        answer = self._answer(mention["candidates"], scores, step)
+                        found[one["document"]][mention["number"]] = answer
         return found
+
+    def _answer(self, candidates: list[str], padded: torch.Tensor, step: int) -> Row:
+        scores = padded[: len(candidates)].cpu().numpy()
+        return choice(candidates, scores) | {
+            "step": 0 if self.decoding.order == "local" else step,
+            "scores": dict(zip(candidates, scores.tolist(), strict=True)),
+        }
 
     def windows(self, documents: Sequence[Row]) -> Iterator[Row]:
         """Mentions without candidates stay out. Lists are shuffled: no tie favours the first."""
@@ -110,15 +113,10 @@ class Disambiguator(Loaded):
             mentions = []
             for number, one in enumerate(document["mentions"]):
                 priors = dict(zip(one["candidates"], one["priors"], strict=True))
-                if ids := sorted(
-                    (id for id in priors if id and (takes_any or id in self._rows)), key=stable_hash
-                ):
-                    own = {
-                        "number": number,
-                        "candidates": ids,
-                        "priors": [priors[id] for id in ids],
-                    }
-                    mentions.append(one | own)
+                usable = (id for id in priors if id and (takes_any or id in self._rows))
+                if ids := sorted(usable, key=stable_hash):
+                    own = {"candidates": ids, "priors": [priors[id] for id in ids]}
+                    mentions.append(one | own | {"number": number})
             for window in windows_of(self._task, document["text"], mentions, self.decoding.split):
                 size = len(window.input_ids) + len(window.members)
                 yield {"document": place, "window": window, "mentions": mentions, "size": size}

@@ -1,26 +1,21 @@
-"""Makes titles comparable, and lets a person's short name follow the long one."""
+"""Makes titles comparable: by their spelling, by redirects, and by a list of valid ones."""
 
 import html
 import re
 from collections import ChainMap
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from lexmill.formats import entities, linked
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.records import filled_lines
-from lexmill.linking.candidates import Lookup, with_candidates
-from lexmill.linking.steps import open_index
 from lexmill.retrieval import wikipedia
-from lexmill.runtime import shards, storage, tables
+from lexmill.runtime import shards, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
-
-PERSONS = "persons.txt"
-_PERSON = re.compile(r"Living people|.* (births|deaths)")
 
 
 @dataclass(frozen=True)
@@ -34,19 +29,6 @@ class TitleFiles:
 def read_titles(file: InputFile | None) -> list[str]:
     lines = each_member(filled_lines, [file] if file else [])
     return list(dict.fromkeys(plain(line) for _, line in lines))
-
-
-@step(version=1)
-def list_persons(here: Step, given: InputFile | None, pages: Step | None) -> Facts:
-    titles = read_titles(given)
-    for page in tables.read_rows(pages, ["title", "categories"]) if pages and not given else ():
-        titles += [page["title"]] * any(map(_PERSON.fullmatch, page["categories"]))
-    storage.write_text(here.path(f"files/{PERSONS}"), "".join(f"{title}\n" for title in titles))
-    return {"persons": len(titles)}
-
-
-def read_persons(folder: str) -> frozenset[str]:
-    return frozenset(storage.read_bytes(f"{folder}/{PERSONS}").decode().splitlines())
 
 
 @step(version=1)
@@ -70,9 +52,8 @@ def retitled(document: Row, title_of: Callable[[str], str]) -> Row:
     mentions = []
     for one in document["mentions"]:
         priors: dict[str, float] = {}
-        for title, prior in zip(
-            map(title_of, one["candidates"] or ()), one["priors"] or (), strict=True
-        ):
+        titles = map(title_of, one["candidates"] or ())
+        for title, prior in zip(titles, one["priors"] or (), strict=True):
             priors[title] = priors.get(title, 0) + prior
         priors.pop("", None)
         listed = (
@@ -80,40 +61,6 @@ def retitled(document: Row, title_of: Callable[[str], str]) -> Row:
         )
         mentions.append(one | listed | {"gold": list(filter(None, map(title_of, one["gold"])))})
     return document | {"mentions": mentions}
-
-
-@step(version=1)
-def find_candidates(
-    here: Step, documents: Step, index: Step, lookup: Lookup, persons: Step
-) -> Facts:
-    complete = partial(_complete, index, lookup, persons)
-    return shards.map_table(here, linked.SCHEMA, documents, complete, uses_model=True)
-
-
-def with_coreference(document: Row, persons: Collection[str], k: int) -> Row:
-    """`Obama` takes the candidates of `Barack Obama`, if the likeliest of those is a person."""
-    named = [
-        (linked.surface(document, one).casefold().split(), one) for one in document["mentions"]
-    ]
-    longer: dict[tuple[str, ...], list[Row]] = {}
-    for words, one in named:
-        if one["candidates"] and one["candidates"][0] in persons:
-            places = range(min(len(words), 8) + 1)
-            for part in {
-                tuple(words[a:b]) for a in places for b in places if 0 < b - a < len(words)
-            }:
-                longer.setdefault(part, []).append(one)
-    averaged = {part: _averaged(own, k) for part, own in longer.items()}
-    return document | {"mentions": [one | averaged.get(tuple(words), {}) for words, one in named]}
-
-
-def _averaged(mentions: Sequence[Row], k: int) -> Mapping[str, object]:
-    priors: dict[str, float] = {}
-    for one in mentions:
-        for title, prior in zip(one["candidates"], one["priors"], strict=True):
-            priors[title] = priors.get(title, 0) + prior / (sum(one["priors"]) or 1) / len(mentions)
-    best = sorted(priors, key=lambda title: -priors[title])[:k]
-    return {"candidates": best, "priors": [priors[title] for title in best]}
 
 
 @lru_cache(maxsize=1)
@@ -140,20 +87,10 @@ def _settled_entities(files: TitleFiles, uri: str) -> Iterator[Outcome]:
     settled, redirected = _settler(files)
     others = (entities.entity_row(old, also=[old], is_listed=False) for old in redirected)
     for row in tables.shard_rows(uri) if uri else others:
-        title = settled(row["id"])
-        yield (
-            row | {"id": title, "key": shards.stable_hash(title)}
-            if title
-            else Rejected("not a valid title", row["id"])
-        )
-
-
-def _complete(index: Step, lookup: Lookup, persons: Step, rows: Iterator[Row]) -> Iterator[Row]:
-    opened, people = open_index(index), read_persons(persons.path("files"))
-    for chunk in tables.batched(rows, 64):
-        yield from (
-            with_coreference(d, people, lookup.k) for d in with_candidates(opened, chunk, lookup)
-        )
+        if title := settled(row["id"]):
+            yield row | {"id": title, "key": shards.stable_hash(title)}
+        else:
+            yield Rejected("not a valid title", row["id"])
 
 
 def plain(title: str) -> str:

@@ -102,13 +102,10 @@ class Kalm(Headed):
     def log_shares(self, contexts: Tensor, types: Tensor, wanted: Tensor) -> Tensor:
         """log P(word | c). A type's softmax is computed only where the word is of that type."""
         joint = torch.full_like(types, float("-inf"))
-        for kind, (output, bias, places) in enumerate(
-            zip(self.outputs, self.biases, self.places, strict=True)
-        ):
-            rows, vectors = (
-                (places[wanted] >= 0).nonzero()[:, 0],
-                self.table((places >= 0).nonzero()[:, 0])[0],
-            )
+        layers = zip(self.outputs, self.biases, self.places, strict=True)
+        for kind, (output, bias, places) in enumerate(layers):
+            rows = (places[wanted] >= 0).nonzero()[:, 0]
+            vectors = self.table((places >= 0).nonzero()[:, 0])[0]
             logits = nn.functional.linear(output(contexts[rows]), vectors, bias)
             losses = nn.functional.cross_entropy(logits, places[wanted[rows]], reduction="none")
             joint[rows, kind] = types[rows, kind] - losses

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lexmill.formats.columns import Columns
-from lexmill.formats.sets import plan_held_out, require_apart, sample_folder, set_names
+from lexmill.formats.sets import or_sample, plan_held_out, require_apart, set_names
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.recipes.kalm import gazetteers
@@ -56,7 +56,7 @@ def plan_kalm(settings: Settings, plan: Plan) -> Callable[[], Results]:
             name: models.one_way(name, text, own, test)
             for name, own in (("kalm", [entries]), ("plain", []))
         }
-    return lambda: collect_results(settings.damage.kind, sets, taggers, losses)
+    return lambda: collect_results(settings, sets, taggers, losses)
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,8 @@ class _Models:
             for system, one in systems.items():
                 asked = one.model, one.card(), Prediction(), rows, TypeTagger
                 found[system] = rows, add(f"{system}{suffix}-tags", predict_rows, *asked)
-            found[f"lists-{name}"] = (
-                rows,
-                add(f"lists-{name}{suffix}", gazetteers.match_lists, entries, rows),
-            )
+            matched = add(f"lists-{name}{suffix}", gazetteers.match_lists, entries, rows)
+            found[f"lists-{name}"] = rows, matched
         for system, pair in found.items():
             scored[system] = add(f"{system}{suffix}-scores", score_tags, *pair, system)
         card = add("card", write_card, task.card())
@@ -133,15 +131,7 @@ def _shares(settings: Settings, types: int) -> list[float]:
 
 
 def _data(data: Data) -> Data:
-    if data.train and data.gazetteers:
-        return data
-    if data != Data(held_out=data.held_out):
+    if not (data.train and data.gazetteers) and data != Data(held_out=data.held_out):
         raise UserError("kalm needs both data.train, which is text, and data.gazetteers.")
-    folder = sample_folder(__package__)
-    files = {
-        "train": "train.txt",
-        "gazetteers": "names",
-        "test": "test.conll",
-        "perplexity": "test.conll",
-    }
-    return replace(data, **{key: (f"{folder}/{name}",) for key, name in files.items()})  # type: ignore[arg-type]
+    scored = dict.fromkeys(["test", "perplexity"], "test.conll")
+    return or_sample(data, __package__, train="train.txt", gazetteers="names", **scored)

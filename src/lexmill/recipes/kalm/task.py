@@ -47,7 +47,7 @@ class Typed(TrainableTask, PredictingTask):
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
         """A window has its words between their two neighbours."""
-        known, room = self.tokenizer.get_vocab(), self.max_length
+        known, room = table.word_ids(self.model), self.max_length
         for number, row in enumerate(rows):
             words = [*row["words"], *[table.END] * (self.ways == 1)]
             ids = [known.get(word, known[table.UNKNOWN]) for word in (table.END, *words, table.END)]
@@ -79,8 +79,9 @@ class Typed(TrainableTask, PredictingTask):
     def predict(self, network: Network, batch: Batch) -> torch.Tensor:
         """Each word's shares of the types."""
         lengths, priors = batch.inputs["lengths"], batch.inputs["priors"]
-        types = network(batch.inputs["input_ids"], lengths)[1].exp()
-        shares = types.lerp(priors, self.decode.prior * (priors[:, :1] > 0).float())
+        weights, shares = self.decode.prior * (priors[:, :1] > 0).float(), priors
+        if (weights < 1).any():  # the prior alone needs no network
+            shares = network(batch.inputs["input_ids"], lengths)[1].exp().lerp(priors, weights)
         return torch.nn.utils.rnn.pad_sequence(
             [*shares.split((lengths - 2).tolist())], batch_first=True
         )

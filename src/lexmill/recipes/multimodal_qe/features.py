@@ -82,14 +82,7 @@ class Corpus:
 
 @step(version=1)
 def fit_features(here: Step, rows: Step, unit: float, components: int) -> Facts:
-    """Cross-validates by document. The scaling and the PCA see only each fold's training rows."""
-    from sklearn.compose import ColumnTransformer
-    from sklearn.decomposition import PCA
-    from sklearn.model_selection import GridSearchCV, GroupKFold
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-    from sklearn.svm import SVR
-
+    """A row's features count the training text without the row's own document."""
     units = list(tables.read_rows(rows))
     documents: dict[str, list[Row]] = {}
     for row in units:
@@ -102,16 +95,36 @@ def fit_features(here: Step, rows: Step, unit: float, components: int) -> Facts:
         documents = {name: documents[name] for name in shuffled(documents, 0)[:count]}
         log.info("  the feature model learns from %s of the documents", f"{len(documents):,}")
     units = [row for own in documents.values() for row in own]
-    features = [
-        corpus.features(r, part)
-        for own in documents.values()
-        for part in [Corpus.of(own)]
-        for r in own
-    ]
-    inputs, labels = (
-        _inputs(features, units, components),
-        np.array([row["label"] / unit for row in units]),
+    features: list[list[float]] = []
+    for own in documents.values():
+        without = Corpus.of(own)
+        features += [corpus.features(row, without) for row in own]
+    labels = np.array([row["label"] / unit for row in units])
+    groups = [row["document"] for row in units]
+    arrays, chosen = _fit_svr(_inputs(features, units, components), labels, groups, components)
+    with storage.write_atomically(here.path(f"model/{_WEIGHTS}")) as stream:
+        stream.write(safetensors.numpy.save(arrays))
+    write_versioned(
+        here.path(f"model/{_COUNTS}"), {"source": corpus.source, "target": corpus.target}
     )
+    write_versioned(here.path("model/config.json"), {"model_type": "lexmill-svr", **chosen})
+    return {}
+
+
+def _fit_svr(
+    inputs: Array, labels: Array, groups: Sequence[str], components: int
+) -> tuple[dict[str, Array], Facts]:
+    """Its arrays, and the settings that cross-validation by group chose.
+
+    The scaling and the PCA see only each fold's training rows.
+    """
+    from sklearn.compose import ColumnTransformer
+    from sklearn.decomposition import PCA
+    from sklearn.model_selection import GridSearchCV, GroupKFold
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVR
+
     pca = [("pca", PCA(components, random_state=0), slice(FEATURES, None))] * bool(components)
     columns = ColumnTransformer([("text", "passthrough", slice(FEATURES)), *pca])
     search = GridSearchCV(
@@ -121,24 +134,14 @@ def fit_features(here: Step, rows: Step, unit: float, components: int) -> Facts:
         cv=GroupKFold(FOLDS),
     )
     mean, spread = labels.mean(), labels.std() or 1.0
-    search.fit(inputs, (labels - mean) / spread, groups=[row["document"] for row in units])
+    search.fit(inputs, (labels - mean) / spread, groups=groups)
     prepare, svr = search.best_estimator_[:-1], search.best_estimator_[-1]
     # All before the SVR is affine, so it is stored as one matrix and one offset.
     offset = prepare.transform(np.zeros((1, inputs.shape[1])))
     arrays = {"matrix": prepare.transform(np.eye(inputs.shape[1])) - offset, "offset": offset}
     arrays |= {"vectors": svr.support_vectors_, "weights": svr.dual_coef_[0] * spread}
     arrays |= {"gamma": np.array([svr.gamma]), "bias": svr.intercept_ * spread + mean}
-    with storage.write_atomically(here.path(f"model/{_WEIGHTS}")) as stream:
-        stream.write(
-            safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
-        )
-    write_versioned(
-        here.path(f"model/{_COUNTS}"), {"source": corpus.source, "target": corpus.target}
-    )
-    write_versioned(
-        here.path("model/config.json"), {"model_type": "lexmill-svr", **search.best_params_}
-    )
-    return {}
+    return {name: np.ascontiguousarray(own) for name, own in arrays.items()}, search.best_params_
 
 
 class FeatureModel:

@@ -7,6 +7,7 @@ from lexmill.formats.sets import or_sample, plan_held_out
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.recipes.multimodal_qe import birnn, documents, features, scoring, units
+from lexmill.recipes.multimodal_qe.pictures import plan_images
 from lexmill.recipes.multimodal_qe.results import Scored, collect_results
 from lexmill.recipes.multimodal_qe.scorer import Scorer, Trained
 from lexmill.recipes.multimodal_qe.settings import Level, Settings
@@ -20,16 +21,12 @@ from lexmill.training.steps import plan_training
 
 
 def plan_multimodal_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    data, sees = (
-        or_sample(
-            settings.data, __package__, train="train.csv", test="test.csv", images="images.csv"
-        ),
-        _sees(settings),
-    )
+    sample = {"train": "train.csv", "test": "test.csv", "images": "images.csv"}
+    data, sees = or_sample(settings.data, __package__, **sample), _sees(settings)
     if sees and not data.images:
         raise UserError("birnn.fusion and components need data.images: pictures, or their vectors.")
     images, is_seen = (
-        units.plan_images(plan, data.images, settings.image_model) if sees else (None, False)
+        plan_images(plan, data.images, settings.image_model) if sees else (None, False)
     )
     read = {
         side: plan.add(

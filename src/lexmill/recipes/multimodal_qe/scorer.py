@@ -17,6 +17,7 @@ from lexmill.inference.settings import Prediction
 from lexmill.recipes.multimodal_qe import documents, units
 from lexmill.recipes.multimodal_qe.birnn import Estimate
 from lexmill.recipes.multimodal_qe.features import FeatureModel
+from lexmill.recipes.multimodal_qe.pictures import plan_images
 from lexmill.recipes.multimodal_qe.settings import Level, Scale, Shape
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
@@ -81,7 +82,7 @@ class Scorer(Applied):
             raise UserError(
                 "The model was trained with pictures. Name those of the input: images=."
             )
-        images = [units.plan_images(plan, given, own.image_model)[0]] if given else []
+        images = [plan_images(plan, given, own.image_model)[0]] if given else []
         if sets := wmt.group_files(files):
             read = plan.add("documents", wmt.read_sets, wmt.unlabelled(sets, files))
         elif columns != Columns():

@@ -12,7 +12,7 @@ from lexmill.formats.sets import plan_held_out, sample_folder
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
-from lexmill.recipes.ppa import pairs, transfer
+from lexmill.recipes.ppa import pairs, switching, transfer
 from lexmill.recipes.ppa.alignment import Align
 from lexmill.recipes.ppa.results import collect_results
 from lexmill.recipes.ppa.settings import ByLanguage, Data, Labelled, Settings
@@ -101,15 +101,8 @@ def _read_labelled(plan: Plan, name: Transfer, given: Labelled) -> Sides:
         key = f"data.{name}.{side}"
         for code, files in _files(key, getattr(given, side)).items():
             own = f"{name}-{side}-{code}"
-            rows = plan.add(
-                f"read-{own}",
-                examples.read_labelled,
-                _KINDS[name],
-                files,
-                columns,
-                known,
-                f"data.{name}.",
-            )
+            layout = columns, known, f"data.{name}."
+            rows = plan.add(f"read-{own}", examples.read_labelled, _KINDS[name], files, *layout)
             found[code] = plan.add(own, transfer.settle_rows, rows, code, f"{key}.{code}")
     return sides
 
@@ -151,8 +144,8 @@ def _fine_tune(plan: Plan, settings: Settings, name: Transfer, model: Model, sid
         rows, own = sides["train"][code], training
         if settings.switch and code != english:
             key, originals = f"data.{name}.train.{code}", sides["train"][english]
-            rows = plan.add(f"switched-{name}-{code}", transfer.switch_codes, rows, originals, key)
-            task = transfer.Switched(model, length, plain=plain)
+            rows = plan.add(f"switched-{name}-{code}", switching.switch_codes, rows, originals, key)
+            task = switching.Switched(model, length, plain=plain)
             own = replace(training, batch_size=max(training.batch_size // 2, 1))
         folder = name if code == english else f"{name}-{code}"
         sets = plan_held_out(plan, rows, settings.data.held_out * (code == english), settings.seed)

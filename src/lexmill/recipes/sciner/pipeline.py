@@ -24,11 +24,8 @@ from lexmill.training.steps import plan_training
 
 
 def plan_sciner(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    data, seed, most = (
-        or_sample(settings.data, __package__, train="train.conll", test="test.conll"),
-        settings.seed,
-        settings.passage_words,
-    )
+    data = or_sample(settings.data, __package__, train="train.conll", test="test.conll")
+    seed, most = settings.seed, settings.passage_words
     given = {"train": data.train, "dev": data.dev}
     given |= {name: (own,) for name, own in zip(set_names(data.test), data.test, strict=True)}
     require_apart(given)
@@ -63,13 +60,14 @@ def plan_sciner(settings: Settings, plan: Plan) -> Callable[[], Results]:
             manifests.loss_curves("Loss", {"tagger": training}),
             Funnel("Training data", [manifests.stage("Passages", passages)]),
         ]
+        compared = tests if settings.variants else []
         return Results(
             scores.metrics_of(shown) | manifests.training_metrics(training),
             blocks,
             {"model": parts, "predictions": {scored[name].path("files"): "" for name in names}},
             main.as_text(),
             [f"{name}_f1".replace("-", "_") for name in names],
-            [one for n in tests for one in scores.sentence_counts(sets[n], found[n])] or None,
+            [one for n in compared for one in scores.sentence_counts(sets[n], found[n])] or None,
         )
 
     return collect

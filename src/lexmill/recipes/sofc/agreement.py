@@ -7,6 +7,7 @@ from lexmill.inference.settings import Prediction
 from lexmill.metrics.spans import Counts, counts_by, span_scores, tagged_spans
 from lexmill.recipes.sofc.corpus import LAYERS, read_corpus
 from lexmill.recipes.sofc.extractor import Extractor
+from lexmill.recipes.sofc.sentences import named_papers
 from lexmill.recipes.sofc.settings import Settings
 from lexmill.report.blocks import Table
 from lexmill.running import Results
@@ -51,10 +52,8 @@ def compare_annotators(here: Step, first: Step, second: Step) -> Facts:
     if not (shared := sorted(papers[0].keys() & papers[1].keys())):
         raise UserError("data.corpus and data.second share no paper.")
     for name in shared:
-        if (
-            len({tuple((s["start"], s["end"]) for s in own[name]["sentences"]) for own in papers})
-            > 1
-        ):
+        ours, theirs = ([(s["start"], s["end"]) for s in own[name]["sentences"]] for own in papers)
+        if ours != theirs:
             raise UserError(f"data.corpus and data.second split {name} into other sentences.")
     sides = [[(name, s) for name in shared for s in own[name]["sentences"]] for own in papers]
     labels = [[own["is_experiment"] for _, own in side] for side in sides]
@@ -73,10 +72,9 @@ def compare_annotators(here: Step, first: Step, second: Step) -> Facts:
 @step(version=1, uses_model=True)
 def score_extraction(here: Step, model: Model, corpus: Step, names: Sequence[str]) -> Facts:
     """From the raw texts. A span that is missed with its sentence counts as missed."""
-    papers = [paper for paper in tables.read_rows(corpus) if paper["id"] in names]
-    results = Extractor(model, Card.read(model.location), Prediction())(
-        [paper["text"] for paper in papers]
-    )
+    papers = list(named_papers(corpus, names))
+    extract = Extractor(model, Card.read(model.location), Prediction())
+    results = extract([paper["text"] for paper in papers])
     records = [
         (p["id"], one) for p, own in zip(papers, results, strict=True) for one in own["experiments"]
     ]
@@ -95,12 +93,8 @@ def score_extraction(here: Step, model: Model, corpus: Step, names: Sequence[str
 def _marks(sentences: Iterable[tuple[str, Row]], layer: str) -> Iterator[Mark]:
     for name, own in sentences:
         for first, end, label in tagged_spans(own[layer]):
-            yield (
-                name,
-                own["starts"][first],
-                own["starts"][end - 1] + len(own["words"][end - 1]),
-                label,
-            )
+            stop = own["starts"][end - 1] + len(own["words"][end - 1])
+            yield name, own["starts"][first], stop, label
 
 
 def _span_scores(layer: str, *sides: set[Mark]) -> dict[str, float]:

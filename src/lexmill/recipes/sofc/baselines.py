@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from lexmill.curate import parsing
 from lexmill.formats.vectors import Vector, read_vectors
 from lexmill.metrics.spans import as_bio
-from lexmill.recipes.sofc.sentences import EXPERIMENT, SCHEMA, thresholded
+from lexmill.recipes.sofc.detection import thresholded
+from lexmill.recipes.sofc.sentences import EXPERIMENT, SCHEMA
 from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
@@ -16,8 +17,6 @@ from lexmill.tagging.lookup import commonest
 
 Analysis = list[tuple[str, str]]
 """Each word's part of speech and lemma, or nothing."""
-
-_analysed: dict[tuple[str, ...], Analysis] = {}
 
 
 @step(version=1)
@@ -94,24 +93,21 @@ def _features(
         features |= {"pos": tag, "lemma": lemma}
     around = zip([{}, *own], own, [*own[1:], {}], strict=False)
     return [
-        {"before": before, "after": after, **features}
-        | {
-            f"{t} {n}": float(x)
-            for t, table in enumerate(known)
-            for n, x in enumerate(table.get(w, ()))
-        }
-        for w, (before, features, after) in zip(words, around, strict=True)
+        {"before": before, "after": after, **features, **_vector_features(word, known)}
+        for word, (before, features, after) in zip(words, around, strict=True)
     ]
 
 
+def _vector_features(word: str, known: Sequence[dict[str, Vector]]) -> dict[str, float]:
+    vectors = enumerate(table.get(word, ()) for table in known)
+    return {f"{table} {n}": float(x) for table, vector in vectors for n, x in enumerate(vector)}
+
+
 def _analyses(spacy: str, rows: Sequence[Row]) -> list[Analysis]:
-    """Each fold asks for the same sentences."""
     if not spacy:
         return [[] for _ in rows]
     from spacy.tokens import Doc
 
-    nlp, keys = parsing.pipeline(spacy, "parser", "ner"), [(spacy, *row["words"]) for row in rows]
-    new = [key for key in dict.fromkeys(keys) if key not in _analysed]
-    for key, doc in zip(new, nlp.pipe(Doc(nlp.vocab, [*key[1:]]) for key in new), strict=True):
-        _analysed[key] = [(token.tag_, token.lemma_) for token in doc]
-    return [_analysed[key] for key in keys]
+    nlp = parsing.pipeline(spacy, "parser", "ner")
+    analysed = nlp.pipe(Doc(nlp.vocab, row["words"]) for row in rows)
+    return [[(token.tag_, token.lemma_) for token in doc] for doc in analysed]

@@ -20,7 +20,7 @@ from lexmill.inference.predictor import Predictor
 from lexmill.inference.settings import Prediction
 from lexmill.inference.trained import TrainedModel
 from lexmill.recipes.sofc.corpus import LAYERS
-from lexmill.recipes.sofc.sentences import chances, detector
+from lexmill.recipes.sofc.detection import chances, detector
 from lexmill.runtime import reading
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
@@ -65,11 +65,9 @@ class Extractor(Applied):
         ]
         for layer, tag in self._taggers.items():
             for own, found in zip(chosen, tag(chosen), strict=True):
-                shifted = (
-                    {k: s[k] + own["start"] for k in ("start", "end")} for s in found["spans"]
-                )
                 own[layer] = [
-                    span | place for span, place in zip(found["spans"], shifted, strict=True)
+                    span | {key: span[key] + own["start"] for key in ("start", "end")}
+                    for span in found["spans"]
                 ]
         results: list[Row] = [{"experiments": []} for _ in rows]
         for own in chosen:

@@ -8,7 +8,7 @@ from lexmill.formats.sets import sample_folder
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows
-from lexmill.recipes.sofc import agreement, baselines, sentences
+from lexmill.recipes.sofc import agreement, baselines, detection, sentences
 from lexmill.recipes.sofc.corpus import LAYERS, SPLITS, read_corpus
 from lexmill.recipes.sofc.extractor import PARTS
 from lexmill.recipes.sofc.results import collect_results
@@ -108,44 +108,30 @@ class _Fold:
             self._tagger(layer, vectors)
         self._detector(rows, vectors)
         if own.baselines.run:
-            add(
-                f"{self.prefix}linear",
-                baselines.linear_detectors,
-                own.baselines.spacy,
-                *rows.values(),
-            )
+            spacy = own.baselines.spacy
+            add(f"{self.prefix}linear", baselines.linear_detectors, spacy, *rows.values())
         return {one.name.removeprefix(self.prefix): one for one in self.plan if one not in earlier}
 
     def _detector(self, rows: Mapping[str, Step], vectors: Model | None) -> None:
         own, plan, name = self.settings, self.plan, f"{self.prefix}sentences"
         drawn = self.corpus, self.split["train"], own.drop_negatives, own.seed
         learnt = plan.add(f"{name}-rows", sentences.all_sentences, *drawn)
-        task = sentences.detector(self.model, own.max_length, own.detector_lstm, vectors)
+        task = detection.detector(self.model, own.max_length, own.detector_lstm, vectors)
         training = plan_training(
             plan, name, task, own.detect, own.seed, learnt, rows["dev"], key="detect"
         )
-        trained = sentences.detector(Model.trained_by(training), own.max_length, own.detector_lstm)
-        plan.add(f"{name}-scores", sentences.score_detector, trained, rows["dev"], rows["test"])
+        trained = detection.detector(Model.trained_by(training), own.max_length, own.detector_lstm)
+        plan.add(f"{name}-scores", detection.score_detector, trained, rows["dev"], rows["test"])
 
     def _tagger(self, layer: str, vectors: Model | None) -> None:
         own, plan, name = self.settings, self.plan, self.prefix + layer
+        select = sentences.experiment_sentences
         train, dev, test = (
-            plan.add(
-                f"{name}-{side}",
-                sentences.experiment_sentences,
-                self.corpus,
-                self.split[side],
-                layer,
-            )
+            plan.add(f"{name}-{side}", select, self.corpus, self.split[side], layer)
             for side in SPLITS
         )
-        task = Tag(
-            self.model,
-            own.max_length,
-            labels_of(self.corpus.facts()["types"][layer]),
-            own.head,
-            vectors,
-        )
+        labels = labels_of(self.corpus.facts()["types"][layer])
+        task = Tag(self.model, own.max_length, labels, own.head, vectors)
         model = Model.trained_by(plan_training(plan, name, task, own.train, own.seed, train, dev))
         asked = model, Card("tag", own.max_length, head=own.head), Prediction()
         found = {
@@ -155,9 +141,7 @@ class _Fold:
         if own.baselines.run:
             known = own.baselines.spacy, self.files, train, test
             found["crf"] = test, plan.add(f"{name}-crf", baselines.feature_crf, *known)
-            found["lookup"] = (
-                test,
-                plan.add(f"{name}-lookup", baselines.commonest_tags, train, test),
-            )
+            usual = plan.add(f"{name}-lookup", baselines.commonest_tags, train, test)
+            found["lookup"] = test, usual
         for system, pair in found.items():
             plan.add(f"{name}-{system}-scores", score_tags, *pair, layer, agreement.UNSCORED)

@@ -30,25 +30,18 @@ def collect_results(whole: Mapping[str, Step], folds: Sequence[Mapping[str, Step
         [name, *(metrics.get(f"{name}_{measure}", "") for measure in _MEASURES)] for name in names
     ]
     note = "Tags are scored on the gold experiment sentences, and `raw` from the papers' text."
-    note += f" Means over {len(folds)} folds; `raw` and the rest are of the first." * bool(
-        folds[1:]
-    )
+    if len(folds) > 1:
+        note += f" Means over {len(folds)} folds; `raw` and the rest are of the first."
     main = Table("Scores", ["Model and papers", *_MEASURES], rows, note)
     blocks: list[Block] = [
         main,
         Figures("The corpus", {k.replace("_", " "): f"{n:,}" for k, n in corpus["counts"].items()}),
-        *(
-            t
-            for k in LAYERS
-            for t in detail_tables(f"{side} {k}", first[f"{k}-{side}-scores"], ["type"])
-        ),
-        Table(
-            "Records from the raw test papers",
-            ["Paper", "Sentence", "Slots"],
-            extraction["samples"],
-        ),
-        *(manifests.loss_curves(f"Loss: {name}", {name: first[name]}) for name in PARTS),
     ]
+    for layer in LAYERS:
+        blocks += detail_tables(f"{side} {layer}", first[f"{layer}-{side}-scores"], ["type"])
+    columns = ["Paper", "Sentence", "Slots"]
+    blocks.append(Table("Records from the raw test papers", columns, extraction["samples"]))
+    blocks += [manifests.loss_curves(f"Loss: {name}", {name: first[name]}) for name in PARTS]
     metrics |= {f"corpus_{name}": count for name, count in corpus["counts"].items()}
     metrics |= manifests.training_metrics(first["slots"])
     headline = [f"{side}_{name}_f1" for name in PARTS]

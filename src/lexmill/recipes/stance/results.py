@@ -25,7 +25,7 @@ _SCORES = {
 def score_set(here: Step, rows: Step, results: Step) -> Facts:
     """Macro F1 is over the labels that the set has. SemEval's own is over for and against."""
     gold, found = ([row["label"] for row in tables.read_rows(t)] for t in (rows, results))
-    counts = Counter(gold)
+    counts, said = Counter(gold), Counter(found)
     by_label = f1_by_label(gold, found, sorted(counts))
     sided = [f1 for label, f1 in by_label.items() if MEANINGS.get(label) in (AGAINST, IN_FAVOUR)]
     scores = {
@@ -33,7 +33,7 @@ def score_set(here: Step, rows: Step, results: Step) -> Facts:
         "accuracy": fmean(a == b for a, b in zip(gold, found, strict=True)),
         "majority_f1": macro_f1(gold, [counts.most_common(1)[0][0]] * len(gold), list(counts)),
     }
-    labels = [[label, counts[label], found.count(label), f1] for label, f1 in by_label.items()]
+    labels = [[label, counts[label], said[label], f1] for label, f1 in by_label.items()]
     return {
         "scores": scores | ({"for_against_f1": fmean(sided)} if sided else {}),
         "labels": labels,

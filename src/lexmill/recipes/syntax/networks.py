@@ -33,12 +33,8 @@ def baseline(
     options: dict[str, Any] = _IDS | {"vocab_size": len(tokenizer)}
     if network == "lstm":
         lstm.register()
-        return _save(
-            here,
-            lstm.LstmConfig(hidden_size=width, num_hidden_layers=layers, **options),
-            tokenizer,
-            seed,
-        )
+        config = lstm.LstmConfig(hidden_size=width, num_hidden_layers=layers, **options)
+        return _save(here, config, tokenizer, seed)
     for side in ("encoder", "decoder"):
         sizes = {"layers": layers, "attention_heads": 4, "ffn_dim": 4 * width}
         options |= {f"{side}_{name}": size for name, size in sizes.items()}

@@ -64,17 +64,11 @@ def _drawn(settings: Settings, plan: Plan) -> dict[str, Step]:
     is_zero_shot, sizes = settings.language == "zero_shot", settings.grammar
     splits |= {"gen-o": "gen_o", "gen-s": "gen"} if is_zero_shot else {"gen": "gen"}
     kind = settings.language, settings.transformation
-    return {
-        name: plan.add(
-            f"draw-{name}",
-            sentences.draw,
-            *kind,
-            split,
-            getattr(sizes, name.partition("-")[0]),
-            sizes.seed,
-        )
-        for name, split in splits.items()
-    }
+    sets = {}
+    for name, split in splits.items():
+        count = getattr(sizes, name.partition("-")[0])
+        sets[name] = plan.add(f"draw-{name}", sentences.draw, *kind, split, count, sizes.seed)
+    return sets
 
 
 def _read(settings: Settings, plan: Plan) -> dict[str, Step]:

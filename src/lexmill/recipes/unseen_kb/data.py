@@ -64,11 +64,8 @@ def pair_up(here: Step, documents: Sequence[Step], kbs: Sequence[Step], repeats:
             elif 0 < repeats < seen[key]:
                 yield Rejected("a repeat", row["text"])
             else:
-                yield row | {
-                    "kb": number,
-                    "gold": gold,
-                    "entities": [found[gold[0]][0]["attributes"]],
-                }
+                right = found[gold[0]][0]["attributes"]
+                yield row | {"kb": number, "gold": gold, "entities": [right]}
 
     return shards.map_shards(here, _PAIRS, range(len(kbs)), pairs)
 

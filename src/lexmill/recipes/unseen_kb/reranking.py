@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from torch.nn.utils.rnn import pad_sequence
 from lexmill.recipes.unseen_kb.settings import Flattening, Reranking
 from lexmill.retrieval.kb import MAX_ATTRIBUTES
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
 from lexmill.tasks import packing, pieces
 from lexmill.tasks.base import (
@@ -28,6 +26,7 @@ from lexmill.tasks.base import (
     PredictingTask,
     TrainableTask,
     load_tokenizer,
+    tokenizer_with,
 )
 from lexmill.tasks.batching import model_inputs
 from lexmill.tasks.classify import label_losses
@@ -70,24 +69,21 @@ class Rerank(PredictingTask):
 
     @property
     def tokenizer(self) -> Any:
-        return _with_tokens(self.model)
+        return tokenizer_with(self.model, *MARKS, *ATTRIBUTE_TOKENS)
 
     def build(self, dtype: torch.dtype) -> Network:
         options = {"num_labels": 1, "ignore_mismatched_sizes": True}
         network = self.pretrained(transformers.AutoModelForSequenceClassification, dtype, **options)
         if MARKS[0] not in load_tokenizer(self.model).get_added_vocab():
-            table = network.resize_token_embeddings(
-                len(self.tokenizer), mean_resizing=False
-            ).weight.data
-            ids = self.tokenizer.convert_tokens_to_ids
+            grown = network.resize_token_embeddings(len(self.tokenizer), mean_resizing=False)
+            table, ids = grown.weight.data, self.tokenizer.convert_tokens_to_ids
             table[ids(ATTRIBUTE_TOKENS)] = table[self.tokenizer.sep_token_id].clone()
             # As copies of [SEP] alone, a short training would leave them all but equal to it.
             names = pieces.tokenise(self, [name.replace("_", " ") for name in self.attributes])
             for token, name in zip(ids(ATTRIBUTE_TOKENS), names, strict=False):
                 table[token] += table[name or [self.tokenizer.unk_token_id]].mean(0)
             table[ids(MARKS)] = table[[pieces.tokenise(self, [mark])[0][0] for mark in "[]"]]
-        if network.packs:
-            packing.skip_unread_tokens(network)
+        packing.skip_unread_tokens(network)
         return network
 
     def encode(self, rows: Sequence[Row]) -> Iterator[Row]:
@@ -120,25 +116,16 @@ class Rerank(PredictingTask):
         )
         mentions = pieces.in_context(self, rows, lengths.mention_length - 4, lengths.context)
         for row, (left, own, right) in zip(rows, mentions, strict=True):
-            ids = [
-                tokenizer.cls_token_id,
-                *left,
-                opening,
-                *own,
-                closing,
-                *right,
-                tokenizer.sep_token_id,
-            ]
+            marked = [*left, opening, *own, closing, *right]
+            ids = [tokenizer.cls_token_id, *marked, tokenizer.sep_token_id]
             yield ids, list(itertools.islice(entities, len(row["entities"])))
 
     def joined(
         self, mention: Ids, pairs: Sequence[Pair], draw: np.random.Generator | None = None
     ) -> Row:
         separator = self.tokenizer.sep_token_id
-        entity = [
-            *flatten(pairs, self.flattening, separator, self.lengths.entity_length - 1, draw),
-            separator,
-        ]
+        room = self.lengths.entity_length - 1
+        entity = [*flatten(pairs, self.flattening, separator, room, draw), separator]
         has_types = self.model.config().get("type_vocab_size", 0) > 1
         types = [0] * len(mention) + [1] * len(entity) if has_types else None
         return {"input_ids": mention + entity, "token_type_ids": types}
@@ -197,10 +184,3 @@ class LearnRerank(TrainableTask, Rerank):
         lists = self.predict(network, batch).split(batch.targets.tolist())
         logits = pad_sequence(list(lists), batch_first=True, padding_value=-torch.inf)
         return label_losses(logits, torch.zeros_like(batch.targets))
-
-
-@lru_cache(maxsize=4)
-def _with_tokens(model: Model) -> Any:
-    tokenizer = load_tokenizer.__wrapped__(model)  # a copy of its own, since it is changed
-    tokenizer.add_tokens(MARKS + ATTRIBUTE_TOKENS, special_tokens=True)
-    return tokenizer

@@ -21,34 +21,26 @@ def collect_results(
     }
     trainings = {text: steps[name] for name, text in named.items() if name in steps}
     last = [*trainings.values()][-1]
-    metrics = manifests.training_metrics(last)
-    metrics |= {
-        f"mix_{key}": value for key, value in steps[f"{reranker}-dev"].facts()["mix"].items()
-    }
     scores = {name: steps[f"{reranker}-{name}"].facts() for name in ("dev", *tests)}
+    recalls = [
+        (name, k, value)
+        for name in tests
+        for k, value in steps[f"{name}-candidates"].facts()["recall"].items()
+    ]
     accuracies = {
         f"{name.replace('-', '_')}_{shown}": facts[score]
         for name, facts in scores.items()
         for score, shown in (("accuracy", "accuracy"), ("alone", "accuracy_alone"))
     }
-    metrics |= accuracies
-    recalls = {name: steps[f"{name}-candidates"].facts()["recall"] for name in tests}
-    for name, recall in recalls.items():
-        metrics |= {f"{name.replace('-', '_')}_recall_at_{k}": value for k, value in recall.items()}
-    types = [
-        [name, kind, *score]
-        for name in tests
-        for kind, score in steps[f"{reranker}-{name}"].facts()["types"].items()
-    ]
+    metrics = manifests.training_metrics(last)
+    metrics |= {f"mix_{key}": value for key, value in scores["dev"]["mix"].items()} | accuracies
+    metrics |= {f"{name.replace('-', '_')}_recall_at_{k}": value for name, k, value in recalls}
+    types = [[name, kind, *own] for name in tests for kind, own in scores[name]["types"].items()]
     rows = [[name, facts["accuracy"], facts["alone"]] for name, facts in scores.items()]
     table = Table("Accuracy", ["Set", "Accuracy", "Reranker alone"], rows)
     blocks: list[Block] = [
         table,
-        Table(
-            "Recall of the index",
-            ["Set", "Candidates", "Recall"],
-            [[n, *r] for n in tests for r in recalls[n].items()],
-        ),
+        Table("Recall of the index", ["Set", "Candidates", "Recall"], recalls),
         *[Table("Accuracy by type", ["Set", "Type", "Accuracy", "Mentions"], types)] * bool(types),
         manifests.loss_curves("Loss", trainings),
         Funnel("Training data", [manifests.stage("Mentions to train on", steps["train-pairs"])]),
@@ -56,11 +48,8 @@ def collect_results(
     folders = {
         "model": {last.path("model"): "", steps["card"].path("files"): ""},
         "index": folders_of(index),
+        "generator": {steps["encoder"].path("model"): ""},
     }
-    folders["generator"] = {steps["encoder"].path("model"): ""}
-    lines = [table.as_text()]
-    lines += [
-        f"{name}: recall@{k} {value:.3f}" for name in tests for k, value in recalls[name].items()
-    ]
-    lines.append(remark(steps[f"{reranker}-dev"].facts()))
-    return Results(metrics, blocks, folders, "\n".join(lines).rstrip(), list(accuracies))
+    lines = [f"{name}: recall@{k} {value:.3f}" for name, k, value in recalls]
+    summary = "\n".join([table.as_text(), *lines, remark(scores["dev"])]).rstrip()
+    return Results(metrics, blocks, folders, summary, list(accuracies))

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
-from lexmill.formats.sets import sample_folder, set_names, take_share
+from lexmill.formats.sets import or_sample, set_names, take_share
 from lexmill.recipes.unseen_kb.data import settle_ids
 from lexmill.recipes.unseen_kb.settings import Data
 from lexmill.retrieval import kb
 from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.outputs import find_inputs
-from lexmill.runtime.settings import override
 from lexmill.runtime.steps import Plan, Step
 
 _SAMPLE = {
@@ -80,8 +79,7 @@ class Sets:
 
 def _checked(given: Data) -> Data:
     if not any((given.train, given.kb, given.dev, given.test, given.test_kb, given.tune)):
-        folder = sample_folder(__package__)
-        return override(given, {key: [f"{folder}/{name}"] for key, name in _SAMPLE.items()})
+        return or_sample(given, __package__, **_SAMPLE)
     if not given.train:
         raise UserError("There is nothing to learn from. Give data.train and data.kb.")
     for side, kbs in (("train", "kb"), ("dev", "kb"), ("test", "test_kb")):

@@ -1,6 +1,5 @@
 """The steps of `word-qe`: read each pair, train on all of them, and on some to test transfer."""
 
-import heapq
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.outputs import find_inputs
 from lexmill.runtime.steps import Facts, Plan, Step, step
+from lexmill.tagging.rows import shuffled
 from lexmill.training.steps import plan_training
 
 UNNAMED = "pair"
@@ -26,10 +26,7 @@ _PAIR = re.compile(r"(?<![a-z])([a-z]{2})[-_]([a-z]{2})(?![a-z])(?:[-_./]([ns]mt
 
 
 def plan_word_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
-    data, transfer = (
-        or_sample(settings.data, __package__, train="*/train.*", test="*/test.*"),
-        settings.transfer,
-    )
+    data = or_sample(settings.data, __package__, train="*/train.*", test="*/test.*")
     require_apart({side: getattr(data, side) for side in ("train", "dev", "test")})
     train, dev, test = (_read(plan, side, getattr(data, side)) for side in ("train", "dev", "test"))
     _require_pairs("data.dev", [*dev], train)
@@ -44,7 +41,7 @@ def plan_word_qe(settings: Settings, plan: Plan) -> Callable[[], Results]:
     for name, pairs in _groups(settings, [*train]):
         _require_pairs(f"transfer.groups.{name}", pairs, train)
         models.add(name, pairs)
-    curves = {pair: models.few_shot(pair) for pair in map(str.lower, transfer.few_shot)}
+    curves = {pair: models.few_shot(pair) for pair in map(str.lower, settings.transfer.few_shot)}
     known = {
         name: plan.add(f"{name}-lookup", scoring.look_up, train[pair], rows)
         for name, rows in test.items()
@@ -81,25 +78,19 @@ class _Models:
         if not all(size.isdecimal() and int(size) for size in sizes):
             raise UserError(f"transfer.sizes={','.join(sizes)} must be numbers of sentences.")
         zero_shot = self.add(f"without-{pair}", others)
+        bases = {"others": Model.trained_by(zero_shot.training), "scratch": None}
         curves = {"others": {0: zero_shot}, "scratch": {}}
         for size in sorted(map(int, sizes)):
             rows = self.plan.add(
                 f"{pair}-{size}-rows", draw, self.train[pair], size, self.settings.seed
             )
             sides = [own for own in plan_held_out(self.plan, rows, size, 0) if own]
-            for start, base in (
-                ("others", Model.trained_by(zero_shot.training)),
-                ("scratch", None),
-            ):
+            for start, base in bases.items():
                 curves[start][size] = self._fit(f"{pair}-{size}-{start}", base, sides, test)
         return curves
 
     def _fit(
-        self,
-        name: str,
-        base: Model | None,
-        sides: Sequence[Step],
-        test: Mapping[str, Step],
+        self, name: str, base: Model | None, sides: Sequence[Step], test: Mapping[str, Step]
     ) -> Trained:
         own, plan, (rows, dev) = self.settings, self.plan, sides
         task = GapTag(base or find_model(own.model), own.max_length, head=own.head)
@@ -120,14 +111,12 @@ def join(here: Step, parts: Sequence[Step]) -> Facts:
 @step(version=1)
 def draw(here: Step, rows: Step, count: int, seed: int) -> Facts:
     """A larger draw holds each smaller one."""
-    if count > tables.count_rows(rows):
-        raise UserError(
-            f"transfer.sizes has {count}, and the pair has {tables.count_rows(rows)} rows."
-        )
-    drawn = heapq.nsmallest(
-        count, tables.read_rows(rows), lambda r: shards.stable_hash(f"{seed} {r['id']}")
-    )
-    return tables.write_table(here, wmt.SCHEMA, drawn)
+    given = list(tables.read_rows(rows))
+    if count > len(given):
+        raise UserError(f"transfer.sizes has {count}, and the pair has {len(given)} rows.")
+    places = {id: n for n, id in enumerate(shuffled({row["id"] for row in given}, seed))}
+    given.sort(key=lambda row: places[row["id"]])
+    return tables.write_table(here, wmt.SCHEMA, given[:count])
 
 
 def _groups(settings: Settings, pairs: list[str]) -> Iterator[tuple[str, Sequence[str]]]:

@@ -35,10 +35,8 @@ def collect_results(
     card: Step,
 ) -> Results:
     main = models[ALL]
-    scores, known = (
-        main.scores.facts()["scores"],
-        {n: s.facts()["scores"] for n, s in looked_up.items()},
-    )
+    scores = main.scores.facts()["scores"]
+    known = {name: step.facts()["scores"] for name, step in looked_up.items()}
     metrics = manifests.training_metrics(main.training) | _flat("", scores) | _flat("lookup", known)
     if known:
         metrics[f"test_{MAIN}"] = fmean(scores[name][MAIN] for name in known)
@@ -60,12 +58,8 @@ def collect_results(
     blocks: list[Block] = [*shown, *_curves(few_shot), _all_measures(scores)]
     others = {name: one.tested() for name, one in models.items() if name != ALL}
     for pair, starts in few_shot.items():
-        others |= {
-            f"{s} {n}-{pair}": one.tested()
-            for s, own in starts.items()
-            for n, one in own.items()
-            if n
-        }
+        for start, own in starts.items():
+            others |= {f"{start} {n}-{pair}": one.tested() for n, one in own.items() if n}
     for name, tested in others.items():
         metrics |= {key: value for key, value in _flat(name, tested).items() if key.endswith(MAIN)}
     blocks.append(manifests.loss_curves("Loss", {"model": main.training}))

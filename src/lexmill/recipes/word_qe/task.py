@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ import torch
 
 from lexmill.formats import wmt
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.models import Model
 from lexmill.runtime.tables import Row
 from lexmill.tasks import pieces
-from lexmill.tasks.base import Array, Network, load_tokenizer
+from lexmill.tasks.base import Array, Network, tokenizer_with
 from lexmill.tasks.classify import second_shares
 from lexmill.tasks.tag import Tag
 
@@ -29,7 +27,7 @@ class GapTag(Tag):
 
     @property
     def tokenizer(self) -> Any:
-        return _with_gap(self.model)
+        return tokenizer_with(self.model, GAP, add_prefix_space=True)
 
     def check(self) -> None:
         super().check()
@@ -78,11 +76,3 @@ class GapTag(Tag):
         source, target = np.split(output, [len(wmt.words_of(row["text"]))])
         parts = zip(wmt.KINDS, (source, target[1::2], target[::2]), strict=True)
         return {f"{kind}_scores": own.tolist() for kind, own in parts}
-
-
-@lru_cache(maxsize=4)
-def _with_gap(model: Model) -> Any:
-    """A tokenizer of its own, since other tasks share the cached one."""
-    tokenizer = load_tokenizer.__wrapped__(model, add_prefix_space=True)
-    tokenizer.add_tokens([GAP], special_tokens=True)
-    return tokenizer
