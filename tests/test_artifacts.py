@@ -56,7 +56,7 @@ def as_xml():
 
 
 def as_table():
-    rows = (f"{name}\t{'; '.join(trees)}\t{'|'.join(own)}\n" for name, trees, own in CONCEPTS)
+    rows = (f"{name}\t{', '.join(trees)}\t{'|'.join(own)}\n" for name, trees, own in CONCEPTS)
     return "Name\tTree numbers\tSynonyms\n" + "".join(rows)
 
 
@@ -81,6 +81,11 @@ def test_each_format_links_the_longest_names(tmp_path, make):
     assert [name for *_, name in spans] == ["Patients", "Heart Failure", "Diabetes Mellitus"]
     assert merged(words, spans)[4:7] == ["cardiac_failure", "and", "diabetes_mellitus"]
     assert ontology.trees["Diabetes Mellitus"] == {("C18", "452"), ("C19", "246")}
+
+
+def test_a_blank_ontology_is_refused(tmp_path):
+    with pytest.raises(UserError, match="no concept with a tree number"):
+        Ontology([write(tmp_path / "mesh.txt", "\n \n")])
 
 
 def test_the_tree_file_gathers_a_concepts_numbers(tmp_path):
@@ -167,10 +172,29 @@ def test_a_run_finds_the_samples_clues_and_shows_no_text(trained):
     assert lexmill.load(out)(["There is no gout."])[0]["label"] == "contradiction"
 
 
+def test_predicting_reads_the_hypothesis_of_a_pair(trained, tmp_path):
+    premise, hypothesis = "He has a kidney disease.", "There is no gout."
+    model = lexmill.load(trained[0])
+    assert model([{"text": premise, "pair": hypothesis}]) == model([hypothesis]) != model([premise])
+    file = write(tmp_path / "a.csv", f"text,pair\n{premise},{hypothesis}\n")
+    lexmill.predict(trained[0], [file.uri], tmp_path / "found.jsonl")
+    found = json.loads((tmp_path / "found.jsonl").read_text())
+    assert (found["text"], found["label"]) == (hypothesis, "contradiction")
+
+
+def test_holding_out_every_pair_is_refused(bert, tmp_path):
+    with pytest.raises(UserError, match="No pair is left to train on"):
+        lexmill.run("artifacts", {"model": bert, "data.held_out": 1}, out=tmp_path)
+
+
 def test_examples_are_shown_when_asked_for_and_vectors_may_be_a_file(tmp_path):
     vectors = write(tmp_path / "v.txt", "No 1 0\ndisease 0 1\nsmoker 1 1\nother 2 2\n")
     keys = {"preset": "tiny", "data.vectors": vectors.uri, "examples": 2, "train.epochs": 1}
+    text = (SAMPLE / "train.tsv").read_text().replace("sentence1\tsentence2", "text\tclaim")
+    keys |= {"data.train": write(tmp_path / "a.tsv", text).uri, "data.pair_column": "claim"}
     lexmill.run("artifacts", keys, out=tmp_path / "out")
+    lexmill.predict(tmp_path / "out", [keys["data.train"]], tmp_path / "found.csv")
+    assert "treated for" not in (tmp_path / "found.csv").read_text()
     assert "The patient has a" in (tmp_path / "out/report.html").read_text()
 
 

@@ -8,6 +8,7 @@ from lexmill.formats import examples
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
 from lexmill.formats.columns import Columns, Layout
+from lexmill.formats.labels import label_key
 from lexmill.formats.records import Record
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
@@ -15,6 +16,7 @@ from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Outcome, Rejected, Row
 
 _KNOWN = (Columns(label="entailment_judgment"), Columns(label="entailment_label"))
+_UNDECIDED = ("-", "-1")
 
 
 @step(version=1)
@@ -27,7 +29,7 @@ def read_pairs(here: Step, files: Sequence[InputFile], columns: Columns) -> Fact
 def pairs_in(layout: Layout, member: Member) -> Iterator[Outcome]:
     try:
         for row in examples.member_rows(layout, member, _own_id):
-            if isinstance(row, Rejected) or row["label"] in ("-", "-1"):
+            if isinstance(row, Rejected) or label_key(row["label"]) in _UNDECIDED:
                 yield Rejected("its annotators did not agree")
             elif row.get("pair") is None:
                 raise UserError(f"{member.place} has no hypothesis. {layout.remedy('pair')}")

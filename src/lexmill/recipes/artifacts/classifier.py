@@ -21,6 +21,7 @@ from lexmill.tasks.recurrent import real_steps
 
 VIEWS = ("hypothesis", "both")
 MOST_WORDS = 10_000
+_HYPOTHESES = ("hypothesis", "sentence2", "sentence_b", "pair", "text_pair")
 _UNKNOWN, _MIXER = table.SPECIAL.index(table.UNKNOWN), 116_049_371
 
 
@@ -50,15 +51,27 @@ class BagClassify(PlainClassify):
         network.restore(self.model)
         return network.to(dtype)
 
-    def card(self) -> Card:
-        names = tuple(Columns(name) for name in ("hypothesis", "sentence2", "sentence_b"))
-        own = {"layouts": names, "labels": self.labels, "own": {"buckets": self.buckets}}
-        return Card("classify", self.max_length, paired=False, recipe="artifacts", **own)  # type: ignore[arg-type]
+    def card(self, column: str = "") -> Card:
+        """`column` is the one that the user named for the hypotheses."""
+        layouts = tuple(Columns(name) for name in (column, *_HYPOTHESES) if name)
+        return Card(
+            "classify",
+            self.max_length,
+            paired=False,
+            layouts=layouts,
+            labels=self.labels,
+            recipe="artifacts",
+            own={"buckets": self.buckets},
+        )
 
 
 class HypothesisOnly(OwnModel):
     def task(self) -> BagClassify:
         return BagClassify(self.model, self.max_length, self.card.labels, self.card.own["buckets"])
+
+    def prepared(self, row: Row) -> Row:
+        """Of a pair, it reads the second text."""
+        return super().prepared(row | {"text": row.get("pair") or row.get("text")})
 
 
 @step(version=1)

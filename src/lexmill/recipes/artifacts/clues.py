@@ -13,6 +13,7 @@ from lexmill.formats.writing import write_rows
 from lexmill.recipes.artifacts.ontology import Ontology, merged
 from lexmill.recipes.artifacts.settings import Heuristics, Pmi
 from lexmill.runtime import shards, tables
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
@@ -55,17 +56,20 @@ class Linker:
             yield row | {"premise": premise, "hypothesis": hypothesis, "heuristics": found}
 
     def _heuristics(self, premise: set[str], hypothesis: set[str], words: list[str]) -> list[str]:
-        theirs, ours = (
-            {t for c in own for t in self._ontology.trees[c]} for own in (premise, hypothesis)
-        )
-        (causes, everywhere), text = self._concepts, f" {' '.join(words)} "
-        holds = (
-            any(tree[:end] in ours for tree in theirs for end in range(1, len(tree))),
-            hypothesis & causes
-            and any(tree[0].startswith(self.rules.conditions) for tree in theirs),
-            (premise & hypothesis) - everywhere and any(phrase in text for phrase in self._phrases),
-        )
-        return [name for name, own in zip(EXPECTED, holds, strict=True) if own]
+        trees, (causes, everywhere) = self._ontology.trees, self._concepts
+        of_premise = {tree for concept in premise for tree in trees[concept]}
+        of_hypothesis = {tree for concept in hypothesis for tree in trees[concept]}
+        above_premise = {tree[:end] for tree in of_premise for end in range(1, len(tree))}
+        conditions = tuple(start.upper() for start in self.rules.conditions)
+        has_condition = any(tree[0].startswith(conditions) for tree in of_premise)
+        text = f" {' '.join(words)} "
+        says_fine = any(phrase in text for phrase in self._phrases)
+        holds = {
+            "hypernym": of_hypothesis & above_premise,
+            "probable cause": has_condition and hypothesis & causes,
+            "everything is fine": says_fine and (premise & hypothesis) - everywhere,
+        }
+        return [name for name in EXPECTED if holds[name]]
 
     @cached_property
     def _ontology(self) -> Ontology:
@@ -94,6 +98,8 @@ def rank_tokens(here: Step, linked: Step, how: Pmi) -> Facts:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for row in tables.read_rows(linked, ["hypothesis", "label"]):
         counts[row["label"]].update(row["hypothesis"])
+    if not counts:
+        raise UserError("No pair is left to train on. Lower data.held_out, or give data.dev.")
     totals, labels = sum(counts.values(), Counter()), sorted(counts)
     tokens = sorted(token for token, count in totals.items() if count >= how.least)
     raw = np.array([[counts[label][token] for token in tokens] for label in labels])
@@ -128,8 +134,10 @@ def count_heuristics(here: Step, linked: Sequence[Step]) -> Facts:
 def _tested(counts: Counter[str], classes: Mapping[str, int]) -> Facts:
     seen, shares = np.array([counts[c] for c in classes]), np.array([*classes.values()])
     found: Facts = {"counts": dict(zip(classes, seen.tolist(), strict=True))}
+    if not seen.any():
+        return found
     nulls = {"uniform": None, "classes": shares * seen.sum() / shares.sum()}
-    for name, expected in nulls.items() if seen.any() else ():
+    for name, expected in nulls.items():
         test = scipy.stats.chisquare(seen, expected)
         found |= {f"chi2_{name}": float(test.statistic), f"p_{name}": float(test.pvalue)}
     return found

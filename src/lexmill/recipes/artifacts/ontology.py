@@ -21,7 +21,7 @@ Concept = tuple[list[str], list[str]]
 """Its names, with the heading first, and its tree numbers."""
 
 _TREES = ("tree_numbers", "tree_number", "treenumbers", "tree", "mn")
-_TREE_LINE = re.compile(r"(.+);([A-Z]\d+(?:\.\d+)*)\s*")
+_TREE_LINE = re.compile(r"(.+);\s*([A-Za-z]\d+(?:\.\d+)*)[\s;]*")
 
 
 class Ontology:
@@ -77,15 +77,16 @@ def _concepts(member: Member) -> Iterator[Concept]:
         return _xml(member)
     if "*NEWRECORD" in member.start:
         return _ascii(member)
-    return _trees(member) if _TREE_LINE.fullmatch(member.start.splitlines()[0]) else _table(member)
+    first_line = re.split(r"[\r\n]", member.start)[0]
+    return _trees(member) if _TREE_LINE.fullmatch(first_line) else _table(member)
 
 
 def _ascii(member: Member) -> Iterator[Concept]:
     lines = (line.strip() for _, line in records.filled_lines(member))
     for _, record in itertools.groupby(lines, "*NEWRECORD".__eq__):
         fields = defaultdict(list)
-        for key, _, value in (line.partition(" = ") for line in record):
-            fields[key].append(value.partition("|")[0])
+        for key, _, value in (line.partition("=") for line in record):
+            fields[key.strip()].append(value.partition("|")[0].strip())
         if fields["MH"]:
             yield fields["MH"] + fields["PRINT ENTRY"] + fields["ENTRY"], fields["MN"]
 
@@ -97,7 +98,8 @@ def _xml(member: Member) -> Iterator[Concept]:
         ):
             names = record.xpath("DescriptorName/String/text() | ConceptList//Term/String/text()")
             trees = record.xpath("TreeNumberList/TreeNumber/text()")
-            yield from [([*map(str, names)], [*map(str, trees)])] if names else ()
+            if names:
+                yield list(map(str, names)), list(map(str, trees))
             record.clear()
     except etree.XMLSyntaxError as error:
         raise UserError(f"{member.place} is not valid XML: {error}.") from None
@@ -114,11 +116,12 @@ def _trees(member: Member) -> Iterator[Concept]:
 
 def _table(member: Member) -> Iterator[Concept]:
     for record in records.sound_records(member, _TREES):
-        aliases = _listed(record.get("synonyms", "aliases", "entry_terms"))
-        yield [record.text("name", "heading", "mh"), *aliases], _listed(record.get(*_TREES))
+        aliases = _listed(record.get("synonyms", "aliases", "entry_terms"), r"[|;]")
+        trees = _listed(record.get(*_TREES), r"[|;,\s]")  # only a name may hold a comma
+        yield [record.text("name", "heading", "mh"), *aliases], trees
 
 
-def _listed(value: object) -> list[str]:
+def _listed(value: object, separator: str) -> list[str]:
     if isinstance(value, list) or cells.holds_list(str(value)):
         return list(map(str, cells.as_list(value)))
-    return [own.strip() for own in re.split(r"[|;]", cells.as_text(value)) if own.strip()]
+    return [own.strip() for own in re.split(separator, cells.as_text(value)) if own.strip()]

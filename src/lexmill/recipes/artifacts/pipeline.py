@@ -70,4 +70,4 @@ def _plan_classifiers(
         for side, own in rows.items():
             asked = task.model, task.card(), Prediction(), own, classifier.HypothesisOnly
             plan.add(f"{side}-{view}-labels", predict_rows, *asked)
-    plan.add("card", write_card, task.card())
+    plan.add("card", write_card, task.card(settings.data.pair_column))

@@ -15,72 +15,96 @@ from lexmill.runtime import tables
 from lexmill.runtime.steps import Facts, Step
 
 Steps = Mapping[str, Step]
+Hits = dict[tuple[str, str], dict[str, Counter[bool]]]
+"""By side and classifier, and then by part, how often it is right and wrong."""
 _PARTS = ("full", "easy", "difficult")
 
 
 def collect_results(examples: int, sides: Sequence[str], steps: Steps) -> Results:
-    metrics, rows, dots = manifests.training_metrics(steps["train"]), [], defaultdict(dict)  # type: ignore[var-annotated]
-    for (side, system), parts in _hits(sides, steps).items():
-        cells = []
-        for part in _PARTS[: 1 + 2 * ("aflite" in steps)]:
-            right, count = parts[part][True], parts[part].total()
-            cells += [right / count, count] if count else ["", ""]
-            if count:
-                key = f"{side}_{system}" + f"_{part}" * (part != "full")
-                metrics |= {f"{key}_accuracy": right / count, f"{key}_rows": count}
-                ends = scipy.stats.binomtest(right, count).proportion_ci(method="wilson")
-                dots[part][f"{side}, {system}"] = [right / count, *ends]
-        rows.append([side, system, *cells])
-    columns = ["Rows", "Classifier", "Full", "Pairs", "Easy", "Pairs", "Difficult", "Pairs"]
+    metrics = manifests.training_metrics(steps["train"])
+    blocks: list[Block] = []
+    if hits := _hits(sides, steps):
+        metrics |= _accuracies(hits)
+        blocks += [_intervals(hits), _scores(hits, _PARTS if "aflite" in steps else _PARTS[:1])]
+    if "heuristics" in steps:
+        facts = steps["heuristics"].facts()
+        blocks += [_shares(facts), _heuristics(facts)]
+        for name, own in facts["heuristics"].items():
+            values = own["counts"] | {key: v for key, v in own.items() if key != "counts"}
+            metrics |= {column_key(f"{name} {key}"): value for key, value in values.items()}
+    summary = [own.as_text() for own in blocks if isinstance(own, Table)]
+    if not hits:
+        summary.append("No pair is held out. Give data.test to score the classifiers.")
+    blocks += _tokens(steps["pmi"].facts()["top"])
+    if "aflite" in steps:
+        blocks.append(_rounds(steps["aflite"].facts()["rounds"]))
+    if examples:
+        blocks += _examples(examples, sides, steps)
+    read = (side for side in sides if f"read-{side}" in steps)
+    blocks.append(Funnel("Pairs read", [manifests.stage(s, steps[f"read-{s}"]) for s in read]))
+    folders = {
+        "model": {steps["train"].path("model"): "", steps["card"].path("files"): ""},
+        "tables": {steps[name].path("files"): "" for name in ("pmi", "aflite") if name in steps},
+    }
+    headline = [key for key in metrics if key.endswith("_accuracy")]
+    return Results(metrics, blocks, folders, "\n\n".join(summary), headline)
+
+
+def _accuracies(hits: Hits) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    for (side, system), parts in hits.items():
+        for part, own in parts.items():
+            key = f"{side}_{system}_{part}".removesuffix("_full")
+            metrics |= {f"{key}_accuracy": own[True] / own.total(), f"{key}_rows": own.total()}
+    return metrics
+
+
+def _intervals(hits: Hits) -> Dots:
+    series: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for (side, system), parts in hits.items():
+        for part in filter(parts.__contains__, _PARTS):
+            test = scipy.stats.binomtest(parts[part][True], parts[part].total())
+            series[part][f"{side}, {system}"] = [
+                test.k / test.n,
+                *test.proportion_ci(method="wilson"),
+            ]
+    return Dots("Accuracy", "with 95% intervals", series)
+
+
+def _scores(hits: Hits, shown: Sequence[str]) -> Table:
+    rows = []
+    for key, parts in hits.items():
+        row: list[str | float] = [*key]
+        for own in map(parts.get, shown):
+            row += [own[True] / own.total(), own.total()] if own else ["", ""]
+        rows.append(row)
+    columns = [name for part in shown for name in (part.capitalize(), "Pairs")]
     note = (
         "Accuracy, which is micro F1. Each classifier has the parts that AFLite found for what "
         "it reads."
     )
-    scores = Table("Scores", columns[: 4 + 4 * ("aflite" in steps)], rows, note)
-    blocks: list[Block] = [Dots("Accuracy", "with 95% intervals", dots), scores] * bool(rows)
-    shown = [scores]
-    if "heuristics" in steps:
-        facts = steps["heuristics"].facts()
-        shown.append(_heuristics(facts))
-        blocks += [_shares(facts), shown[-1]]
-        for name, own in facts["heuristics"].items():
-            values = own["counts"] | {key: v for key, v in own.items() if key != "counts"}
-            metrics |= {column_key(f"{name} {key}"): value for key, value in values.items()}
-    blocks += _tokens(steps["pmi"].facts()["top"])
-    if "aflite" in steps:
-        rounds = {
-            view: [*enumerate(a for _, a in own)]
-            for view, own in steps["aflite"].facts()["rounds"].items()
-            if own
-        }
-        blocks.append(Curves("AFLite", "round", "accuracy on the pairs left", rounds))
-    blocks += [*(_examples(examples, sides, steps) if examples else ())]
-    stages = [
-        manifests.stage(side, steps[f"read-{side}"]) for side in sides if f"read-{side}" in steps
-    ]
-    blocks.append(Funnel("Pairs read", stages))
-    folders = {"model": {steps["train"].path("model"): "", steps["card"].path("files"): ""}}
-    folders["tables"] = {
-        steps[name].path("files"): "" for name in ("pmi", "aflite") if name in steps
+    return Table("Scores", ["Rows", "Classifier", *columns], rows, note)
+
+
+def _rounds(rounds: Facts) -> Curves:
+    lines = {
+        view: [(number, accuracy) for number, (_, accuracy) in enumerate(own, 1)]
+        for view, own in rounds.items()
+        if own
     }
-    headline = [key for key in metrics if key.endswith("_accuracy")]
-    return Results(metrics, blocks, folders, "\n\n".join(own.as_text() for own in shown), headline)
+    return Curves("AFLite", "round", "accuracy on the pairs left", lines)
 
 
-def _hits(sides: Sequence[str], steps: Steps) -> dict[tuple[str, str], dict[str, Counter[bool]]]:
-    """By side and classifier, and then by part, how often it is right and wrong."""
-    usual = Counter(
-        row["label"] for row in tables.read_rows(steps["train-rows"], ["label"])
-    ).most_common(1)[0][0]
-    hits: dict[tuple[str, str], dict[str, Counter[bool]]] = defaultdict(
-        lambda: defaultdict(Counter)
-    )
+def _hits(sides: Sequence[str], steps: Steps) -> Hits:
+    trained = Counter(row["label"] for row in tables.read_rows(steps["train-rows"], ["label"]))
+    usual = trained.most_common(1)[0][0]
+    hits: Hits = defaultdict(lambda: defaultdict(Counter))
     for side in (side for side in sides if f"{side}-both-labels" in steps):
         found = [tables.read_rows(steps[f"{side}-{view}-labels"], ["label"]) for view in VIEWS]
         for (row, parts), *labels in zip(_with_parts(side, steps), *found, strict=True):
             hits[side, "majority"]["full"][row["label"] == usual] += 1
             for view, own in zip(VIEWS, labels, strict=True):
-                for part in {"full", parts.get(view, "full")}:
+                for part in filter(None, ["full", parts.get(view)]):
                     hits[side, view][part][row["label"] == own["label"]] += 1
     return hits
 
@@ -135,7 +159,8 @@ def _tokens(top: Facts) -> Iterator[Block]:
     for label, own in top.items():
         named = {f"{r['token']}  ({r['count']:,}, {r['share']:.0%})": r["pmi"] for r in own}
         note = "With each token's count in this class, and the share of its uses that this is."
-        yield from [Dots(f"PMI: {label}", "bits", {label: named}, note, line=0)] * bool(own)
+        if own:
+            yield Dots(f"PMI: {label}", "bits", {label: named}, note, line=0)
 
 
 def _examples(count: int, sides: Sequence[str], steps: Steps) -> Iterator[Table]:
