@@ -125,9 +125,20 @@ def test_a_sentence_gives_each_tasks_edges(tmp_path):
     assert (tasks["role.pb"], len(tasks["role.pb.all"])) == ([(1, 0, "A0")], 3)
 
 
+def test_empty_cells_and_a_sentence_for_each_predicate_lose_nothing(tmp_path):
+    words = [("a", 0), ("b", 1)]
+    each = [{0: ["V", "Agent"]}, {1: ["Theme", "V"]}, {0: ["V", "Agent"]}]
+    roles = write(tmp_path / "vn.conllu", "".join(spelt("english", words, own) for own in each))
+    bare = write(tmp_path / "a.tsv", spelt("english", words, {}).replace("X\tNN", "\t"))
+    (row,) = read(tmp_path, [bare], formalisms={"vn": [roles]})
+    found = [[*own.values()][:4] for own in row["edges"] if own["task"] in ("role.vn", "pos")]
+    assert found == [["role.vn", 0, 1, "Agent"], ["role.vn", 1, 0, "Theme"]]
+
+
 def test_a_table_gives_ones_own_edges(tmp_path):
-    text = "Text;Source;Target;Label;Task\nAda saw Bo;1;3;sees;who\nAda saw Bo;2;;verb;kind\n"
-    (row,) = read(tmp_path, [write(tmp_path / "a.csv", text)])
+    text = "# Edges\nText;Source;Target;Label;Task\n"
+    text += "Ada saw Bo;1;3;sees; Who\nAda saw Bo;2; ;verb;kind\n"
+    (row,) = read(tmp_path, [write(tmp_path / "a.txt", text)])
     assert [[*own.values()][:4] for own in row["edges"]] == [
         ["who", 0, 2, "sees"],
         ["kind", 1, None, "verb"],
@@ -209,6 +220,24 @@ def test_the_divergence_is_of_the_target_from_the_anchor():
 def test_the_states_may_lie_on_an_object_store(bucket, steady_bert):
     keys = KEYS | {"model": steady_bert, "control": "no", "tasks": "pos", "train.epochs": 1}
     assert lexmill.run("probing", keys, out=f"{bucket}/run").metrics["test_pos"] > 0.5
+
+
+def test_each_epoch_is_a_candidate_when_few_sentences_have_the_task(steady_bert, tmp_path):
+    keys = KEYS | {"model": steady_bert, "control": "no", "tasks": "POS", "train.epochs": 4}
+    keys |= {"data.train": SAMPLE / "train.conllu", "data.held_out": 5}
+    keys |= {f"data.nli.{side}": NLI / f"{side}.tsv" for side in ("train", "test")}
+    metrics = lexmill.run("probing", keys, out=tmp_path).metrics
+    assert len(list(tmp_path.glob("steps/train-*/**/model.safetensors"))) >= 4
+    assert metrics["dev_pos"] > metrics["dev_pos_majority"]
+
+
+def test_labels_that_are_spelt_otherwise_in_the_test_are_refused(steady_bert, tmp_path):
+    text = re.sub(r"\t(\w+)\n", r"\t\1s\n", (NLI / "test.tsv").read_text())
+    keys = {"model": steady_bert, "data.train": SAMPLE / "train.conllu"}
+    keys |= {"data.nli.train": NLI / "train.tsv"}
+    keys["data.nli.test"] = write(tmp_path / "a.tsv", text.replace("gold_labels", "label")).uri
+    with pytest.raises(UserError, match="'nli' is scored only on labels that it never trains on"):
+        lexmill.run("probing", keys, out=tmp_path / "out")
 
 
 def test_annotations_that_fit_no_sentence_are_refused(steady_bert, tmp_path):

@@ -40,8 +40,9 @@ def read_treebank(member: Member) -> Iterator[Parsed]:
         last, cells = number, line.strip().split("\t" if "\t" in line else None)
         # A line such as 1-2 or 1.1 is no word of its own.
         if not (line.startswith("#") or cells[0].replace("-", ".").partition(".")[2].isdecimal()):
-            rows[number] = [cell.strip() for cell in cells]
-    yield from [_parsed(member.place, rows)] if rows else ()
+            rows[number] = [cell.strip() or "_" for cell in cells]
+    if rows:
+        yield _parsed(member.place, rows)
 
 
 def _parsed(place: str, rows: dict[int, list[str]]) -> Parsed:
@@ -58,28 +59,15 @@ def _parsed(place: str, rows: dict[int, list[str]]) -> Parsed:
             raise UserError(
                 f"{place}, line {number}: the head {row[head][:20]!r} is no word of the sentence."
             )
-    words = [
-        Word(r[1], r[2], r[4], "", r[6], int(r[8]) - 1, r[10], True)
-        if is_2009
-        else Word(
-            r[1],
-            r[2],
-            r[3] if r[4] == "_" else r[4],
-            r[3],
-            r[5],
-            int(r[6]) - 1,
-            r[7],
-            "SpaceAfter=No" not in "".join(r[9:10]),
-        )
-        for r in table
-    ]
+    words = list(map(_word_2009 if is_2009 else _universal_word, table))
     # The column that marks predicates, and the first of those that hold their roles.
-    mark, start = (
-        (12, 14) if is_2009 else (8, 10) if any(r[8:9] == ["Y"] for r in table) else (10, 11)
-    )
-    predicates = [
-        at for at, row in enumerate(table) if row[mark : mark + 1] not in ([], ["_"], [""])
-    ]
+    if is_2009:
+        mark, start = 12, 14
+    elif any(row[8:9] == ["Y"] for row in table):  # Universal Propositions, but for English
+        mark, start = 8, 10
+    else:
+        mark, start = 10, 11
+    predicates = [at for at, row in enumerate(table) if len(row) > mark and row[mark] != "_"]
     if predicates and len(table[0]) - start != len(predicates):
         raise UserError(
             f"{place}, line {first}: there are {len(predicates)} predicates and "
@@ -89,6 +77,17 @@ def _parsed(place: str, rows: dict[int, list[str]]) -> Parsed:
         (predicate, at, role)
         for column, predicate in enumerate(predicates, start)
         for at, row in enumerate(table)
-        if (role := row[column]) not in ("_", "", "V")
+        if (role := row[column]) not in ("_", "V")
     ]
     return Parsed(first, words, roles)
+
+
+def _word_2009(row: list[str]) -> Word:
+    return Word(row[1], row[2], row[4], "", row[6], int(row[8]) - 1, row[10], True)
+
+
+def _universal_word(row: list[str]) -> Word:
+    _, form, lemma, universal, own_tag, features, head, relation = row[:8]
+    pos = universal if own_tag == "_" else own_tag
+    is_spaced = "SpaceAfter=No" not in "".join(row[9:10])
+    return Word(form, lemma, pos, universal, features, int(head) - 1, relation, is_spaced)

@@ -27,6 +27,10 @@ SCHEMA = pa.schema(
 PLACES = 20
 _NOT_CORE = re.compile(r"[RC]-|(ARGM|AM)\b", re.IGNORECASE)
 _PROTO = re.compile(r"-pred-(\d+)%%.*-arg-(\d+)$")
+_FIRST_WORD = re.compile(r"(#[^\r\n]*[\r\n]+)*1[\t-]")
+_TEXT = ("words", "text", "sentence")
+
+Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -53,48 +57,65 @@ def pair_edges(here: Step, pairs: Step) -> Facts:
 
 
 def _sentences(more: Annotations, files: Sequence[InputFile]) -> Iterator[Row]:
-    by_words: dict[tuple[str, ...], list[Row]] = {}
-    for name, given in more.formalisms.items():
-        for words, roles in {
-            _forms(one): [*_roles(name, one)] for one in each_member(read_treebank, given)
-        }.items():
-            by_words.setdefault(words, []).extend(roles)
-    by_number: dict[str, list[Row]] = defaultdict(list)
+    by_words, by_name = _further_roles(more.formalisms), defaultdict(list)
     for name, own in each_member(_protoroles, more.protoroles):
-        by_number[name] += [own] * (name not in more.skip)
+        if name not in more.skip:
+            by_name[name].append(own)
 
     def of_member(member: Member) -> Iterator[Row]:
-        if records.holds_records(member) and not re.match(r"#|1\t", member.start):
-            yield from _listed(member)
-            return
-        splits = {name.rpartition("-")[0] for name in by_number}
-        named = set(re.split(r"[\W_]", member.place.rpartition("/")[2].lower()))
-        splits = {own for own in splits if own.rpartition("-")[2] in named}
-        for number, one in enumerate(read_treebank(member), 1):
-            words = _forms(one)
-            rated = [own for split in splits for own in by_number.get(f"{split}-{number}", ())]
-            if any(max(own["source"], own["target"]) >= len(words) for own in rated):
-                raise UserError(
-                    f"{member.place}, line {one.line}: sentence {number} is shorter than its "
-                    "proto-roles say. Name it in data.skip."
-                )
-            row = {"id": f"{member.name}:{one.line}", "text": " ".join(words), "words": words}
-            yield row | {"edges": [*_edges(one), *by_words.get(words, ()), *rated]}
+        is_table = records.holds_records(member) or records.has_header(member, ["source", *_TEXT])
+        if is_table and not _FIRST_WORD.match(member.start):  # a treebank may be saved as .tsv
+            return _listed(member)
+        return _parsed(by_words, by_name, member)
 
     return each_member(of_member, files)
 
 
-def _forms(parsed: Parsed) -> tuple[str, ...]:
+def _further_roles(formalisms: Mapping[str, Sequence[InputFile]]) -> dict[Words, list[Row]]:
+    """A sentence may come once for each of its predicates."""
+    found: dict[Words, list[Row]] = defaultdict(list)
+    for name, files in formalisms.items():
+        for one in each_member(read_treebank, files):
+            known = found[_forms(one)]
+            known += [own for own in _roles(name, one) if own not in known]
+    return found
+
+
+def _parsed(
+    by_words: Mapping[Words, list[Row]], by_name: Mapping[str, list[Row]], member: Member
+) -> Iterator[Row]:
+    """Proto-roles name a sentence as in `ewt-dev-12`: a word of its file's name, and a number."""
+    named = set(re.split(r"[\W_]", member.place.rpartition("/")[2].lower()))
+    splits = {name.rpartition("-")[0] for name in by_name}
+    ours = sorted(own for own in splits if own.rpartition("-")[2] in named)
+    for number, one in enumerate(read_treebank(member), 1):
+        words = _forms(one)
+        rated = [own for split in ours for own in by_name.get(f"{split}-{number}", ())]
+        if any(max(own["source"], own["target"]) >= len(words) for own in rated):
+            raise UserError(
+                f"{member.place}, line {one.line}: sentence {number} is shorter than its "
+                f"proto-roles say. Give the file that they annotate, or name {ours[0]}-{number} "
+                "in data.skip."
+            )
+        row = {"id": f"{member.name}:{one.line}", "text": " ".join(words), "words": words}
+        yield row | {"edges": [*_edges(one), *by_words.get(words, ()), *rated]}
+
+
+def _forms(parsed: Parsed) -> Words:
     return tuple(word.form for word in parsed.words)
 
 
 def _edges(parsed: Parsed) -> Iterator[Row]:
     for at, word in enumerate(parsed.words):
         yield edge("ttype", word.form, at)
-        yield from [edge("lex.unit", f"{word.lemma}.{word.pos[0]}", at)] * (word.lemma != "_")
-        yield from [edge("pos", word.pos, at)] * (word.pos != "_")
-        yield from [edge("token.ix", at, at)] * (at < PLACES)
-        yield from [edge("deprel", word.relation, word.head, at)] * (word.head >= 0)
+        if word.lemma != "_":
+            yield edge("lex.unit", f"{word.lemma}.{word.pos[0]}", at)
+        if word.pos != "_":
+            yield edge("pos", word.pos, at)
+        if at < PLACES:
+            yield edge("token.ix", at, at)
+        if word.head >= 0:
+            yield edge("deprel", word.relation, word.head, at)
     yield from _roles("pb", parsed)
     yield from (edge("role.pb.all", role, *places) for *places, role in parsed.roles)
 
@@ -120,27 +141,22 @@ def _protoroles(member: Member) -> Iterator[tuple[str, Row]]:
 
 def _listed(member: Member) -> Iterator[Row]:
     """A table has a row for each edge, and counts words from 1."""
-    sentences: dict[tuple[str, ...], Row] = {}
+    sentences: dict[Words, Row] = {}
+    numbers = records.Numbers()
     for record in records.sound_records(member, ["source"]):
-        given, text = (
-            record.get("words", "text", "sentence"),
-            record.text("words", "text", "sentence"),
-        )
-        words = tuple(map(str, cells.as_list(given)) if cells.holds_list(text) else text.split())
-        places = [
-            record.number(k) for k in ("source", "target")[: 1 + (record.get("target") is not None)]
-        ]
-        if not all(place in range(1, len(words) + 1) for place in places):
+        text = record.text(*_TEXT)
+        is_list = cells.holds_list(text)
+        words = tuple(map(str, cells.as_list(record.get(*_TEXT))) if is_list else text.split())
+        ends = ["source", "target"] if cells.as_text(record.get("target")) else ["source"]
+        places = [record.number(key) for key in ends]
+        if not all(place.is_integer() and 1 <= place <= len(words) for place in places):
             raise record.error(
                 f"source and target must be numbers of words, from 1 to {len(words)}."
             )
-        answer = record.text("label") if record.get("value") is None else record.number("value")
-        row = {
-            "id": f"{member.name}:{record.line}",
-            "text": " ".join(words),
-            "words": words,
-            "edges": [],
-        }
-        own = edge(str(record.get("task") or "own"), answer, *(int(place) - 1 for place in places))
-        sentences.setdefault(words, row)["edges"].append(own)
+        has_value = cells.as_text(record.get("value"))
+        answer = numbers.read(record, "value") if has_value else record.text("label")
+        task = cells.as_text(record.get("task")).lower() or "own"
+        row = {"id": f"{member.name}:{record.line}", "text": " ".join(words), "words": words}
+        sentence = sentences.setdefault(words, row | {"edges": []})
+        sentence["edges"].append(edge(task, answer, *(int(place) - 1 for place in places)))
     return iter(sentences.values())

@@ -47,7 +47,8 @@ def plan_probing(settings: Settings, plan: Plan) -> Callable[[], Results]:
         needed,
         settings.labels,
     )
-    plan.add("baselines", scoring.baselines, listed, rows["train"], rows["test"] or rows["dev"])
+    for side in ("dev", "test"):
+        plan.add(f"{side}-baselines", scoring.baselines, listed, rows["train"], rows[side])
     plan.add("similarity", states.compare_words, layers, rows["train"][0], settings.sentence)
     plan.add("card", write_card, Card("tag", recipe="probing"))
     for name in ENCODERS[: 1 + settings.control]:
@@ -99,24 +100,28 @@ def _plan_probes(plan: Plan, settings: Settings, name: str, listed: Step, stored
         for side, own in stored.items()
         if tables.count_rows(*own)
     }
-    each = math.ceil(tables.count_rows(*stored["train"]) / settings.train.batch_size)
-    how = replace(settings.train, snapshot_steps=settings.train.snapshot_steps or each)
     key = "train" if name == ENCODERS[0] else f"{name}-train"
-    training = plan_training(
-        plan, key, task, how, settings.seed, sides.pop("train"), sides.get("dev")
-    )
-    examples = {
-        side: plan.add(f"{key}-{side}-tokens", encode, task, own) for side, own in sides.items()
+    # These have the names that `plan_training` gives them, so that each runs once.
+    train = plan.add(f"{key}-tokens", encode, task, sides["train"])
+    scored = {
+        side: plan.add(f"{key}-{side}-tokens", encode, task, own)
+        for side, own in sides.items()
+        if side != "train"
     }
-    plan.then(
-        lambda: plan.add(
-            name,
-            scoring.choose_epochs,
-            task,
-            [own for _, own in sorted(snapshots(training, how).items())],
-            examples,
+
+    def plan_fit() -> None:
+        # A sentence without an edge of the chosen tasks is in no batch.
+        epoch = math.ceil(tables.count_rows(train) / settings.train.batch_size)
+        how = replace(settings.train, snapshot_steps=settings.train.snapshot_steps or epoch)
+        training = plan_training(
+            plan, key, task, how, settings.seed, sides["train"], sides.get("dev")
         )
-    )
+        plan.then(lambda: plan_choice(snapshots(training, how)))
+
+    def plan_choice(models: Mapping[int, Model]) -> None:
+        plan.add(name, scoring.choose_epochs, task, [models[n] for n in sorted(models)], scored)
+
+    plan.then(plan_fit)
 
 
 @step(version=1)

@@ -9,82 +9,78 @@ from lexmill.formats.records import column_key
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Dots, Grids, Table
 from lexmill.running import Results
-from lexmill.runtime.steps import Step
+from lexmill.runtime.steps import Facts, Step
 
 ENCODERS = ("encoder", "control")
 Mixes = Mapping[str, Sequence[float]]
 
 
 def collect_results(anchors: Sequence[str], steps: Mapping[str, Step]) -> Results:
-    found = {name: steps[name].facts()["probes"] for name in ENCODERS if name in steps}
-    probes, simple = found["encoder"], steps["baselines"].facts()["baselines"]
-    side = "test" if any("test" in own for own in probes.values()) else "dev"
-    scores = {
-        name: {task: own[side] for task, own in all_.items() if side in own}
-        for name, all_ in found.items()
-    }
-    scores |= {
-        name: {t: simple[t][name] for t in probes if name in simple.get(t, ())}
-        for name in ("word", "majority")
-    }
-    mixes = {
-        f"{task} {end}".strip(): mix
-        for task, own in probes.items()
-        for end, mix in zip(
-            [""] if len(own["mixes"]) == 1 else ["source", "target"], own["mixes"], strict=True
-        )
-    }
+    probes = steps["encoder"].facts()["probes"]
+    sides = {task: "test" if "test" in own else "dev" for task, own in probes.items()}
+    scores, mixes = _scores(sides, steps), _mixes(probes)
     centres = {name: float(np.arange(len(mix)) @ mix) for name, mix in mixes.items()}
-    metrics = {
-        column_key(f"{side} {task} {name}").removesuffix("_encoder"): value
-        for name, own in scores.items()
-        for task, value in own.items()
-    }
-    metrics |= {
-        column_key(f"dev {task}"): own["dev"] for task, own in probes.items() if "dev" in own
-    }
+    metrics = {column_key(f"{sides[t]} {t}"): value for t, value in scores["encoder"].items()}
     metrics |= {column_key(f"centre {name}"): value for name, value in centres.items()}
-    headline = [column_key(f"{side} {task}") for task in scores["encoder"]] + [
-        k for k in metrics if k.startswith("centre_")
-    ]
-    rows = [
-        [
-            task,
-            simple.get(task, {}).get("edges", 0),
-            *(own.get(task, "") for own in scores.values()),
-            probes[task]["epoch"],
-        ]
-        for task in probes
-    ]
+    headline = list(metrics)
+    for name in ("control", "word", "majority"):
+        metrics |= {column_key(f"{sides[t]} {t} {name}"): v for t, v in scores[name].items()}
+    metrics |= {column_key(f"dev {t}"): own["dev"] for t, own in probes.items() if "dev" in own}
+    scores = {name: own for name, own in scores.items() if own}
+    rows = []
+    for task, probe in probes.items():
+        side = sides[task] if sides[task] in probe else "none"
+        rows.append([task, side, *(own.get(task, "") for own in scores.values()), probe["epoch"]])
     note = (
         "Accuracy, or R squared where there is no baseline. `word` is the commonest label of the "
-        "edge's last word."
+        "edge's last word. The dev rows chose the epochs."
     )
-    table = Table(
-        f"Scores on {side}", ["Task", "Edges", *map(str.capitalize, scores), "Epoch"], rows, note
-    )
-    clipped = {
-        name: {task: max(value, 0) for task, value in own.items()}
-        for name, own in scores.items()
-        if own
-    }
+    table = Table("Scores", ["Task", "Rows", *map(str.capitalize, scores), "Epoch"], rows, note)
     similar = steps["similarity"].facts()
     blocks: list[Block] = [
-        *[Dots("The encoder against its control", "accuracy, or R squared from 0 up", clipped)]
-        * bool(clipped),
+        *_against_control(scores),
         table,
         *_about_mixes(mixes, centres, anchors),
         Grids("Cosines between words", similar["words"], similar["words"], similar["layers"]),
         manifests.loss_curves("Loss, summed over the probes", {"encoder": steps["train"]}),
     ]
+    metrics |= manifests.training_metrics(steps["train"])
     folders = {"model": {steps["encoder"].path("model"): "", steps["card"].path("files"): ""}}
-    return Results(
-        metrics | manifests.training_metrics(steps["train"]),
-        blocks,
-        folders,
-        table.as_text(),
-        headline,
-    )
+    return Results(metrics, blocks, folders, table.as_text(), headline)
+
+
+def _scores(sides: Mapping[str, str], steps: Mapping[str, Step]) -> dict[str, dict[str, float]]:
+    """By column of the table and then by task, on the side that the task is scored on."""
+    scores: dict[str, dict[str, float]] = {
+        name: {} for name in ("edges", *ENCODERS, "word", "majority")
+    }
+    baselines = {s: steps[f"{s}-baselines"].facts()["baselines"] for s in ("dev", "test")}
+    encoders = {name: steps[name].facts()["probes"] for name in ENCODERS if name in steps}
+    for task, side in sides.items():
+        for name, value in baselines[side].get(task, {}).items():
+            scores[name][task] = value
+        for name, probes in encoders.items():
+            if side in probes[task]:
+                scores[name][task] = probes[task][side]
+    return scores
+
+
+def _mixes(probes: Facts) -> Mixes:
+    found: dict[str, Sequence[float]] = {}
+    for task, own in probes.items():
+        names = [task] if len(own["mixes"]) == 1 else [f"{task} source", f"{task} target"]
+        found |= dict(zip(names, own["mixes"], strict=True))
+    return found
+
+
+def _against_control(scores: Mapping[str, Mapping[str, float]]) -> Iterator[Block]:
+    clipped = {
+        name: {task: max(value, 0) for task, value in own.items()}
+        for name, own in scores.items()
+        if name != "edges"
+    }
+    if clipped:
+        yield Dots("The encoder against its control", "accuracy, or R squared from 0 up", clipped)
 
 
 def divergences(targets: Mixes, anchors: Mixes) -> list[list[float]]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,14 @@ from lexmill.tasks.base import Network
 from lexmill.tasks.fresh import save_model
 from lexmill.tasks.table import word_tokenizer
 
+_TELLING_EDGES = 30
+"""Fewer may all have new labels by chance."""
+
+
+class Kind(NamedTuple):
+    ends: int
+    has_values: bool
+
 
 @step(version=1)
 def list_probes(
@@ -31,45 +40,65 @@ def list_probes(
     most: int,
 ) -> Facts:
     """`needed` has, for each setting that names annotations, the start of its tasks' names."""
-    answers: dict[str, Counter[str | float]] = defaultdict(Counter)
-    kinds: dict[str, tuple[int, bool]] = {}
-    for is_trained, own in ((True, train), (False, others)):
-        for _, edge in _edges(own):
-            kind = 1 + (edge["target"] is not None), edge["label"] is None
-            if kinds.setdefault(edge["task"], kind) != kind:
-                raise UserError(
-                    f"The task {edge['task']!r} has edges with and without a target, or both "
-                    "labels and values."
-                )
-            if is_trained:
-                answers[edge["task"]][edge["value"] if kind[1] else edge["label"]] += 1
+    kinds: dict[str, Kind] = {}
+    answers, scored = _answers(train, kinds), [_answers([own], kinds) for own in others]
     for key, start in needed.items():
         if not any(name.startswith(start) for name in answers):
             raise UserError(
                 f"{key} annotates no sentence of data.train. See docs/probing.md for how they are "
                 "matched."
             )
-    for start in (own for own in wanted if not any(name.startswith(own) for name in answers)):
-        raise UserError(f"The data has no task {start!r}. {suggest(start, answers)}")
-    probes = []
-    for name, counts in answers.items():
-        if len(counts) > 1 and name.startswith((*wanted,) or ""):
-            probe: Facts = {"name": name, "ends": kinds[name][0]}
-            if kinds[name][1]:
-                values = np.repeat(np.array([*counts], float), [*counts.values()])
-                probes.append(probe | {"mean": values.mean(), "spread": values.std()})
-            else:
-                labels = [label for label, _ in counts.most_common(most)]
-                probes.append(probe | {"labels": labels, "is_cut": len(counts) > most})
+    starts = tuple(own.lower() for own in wanted)
+    for start in starts:
+        if not any(name.startswith(start) for name in answers):
+            raise UserError(f"The data has no task {start!r}. {suggest(start, answers)}")
+    probes = [
+        _probe(name, kinds[name], counts, most)
+        for name, counts in answers.items()
+        if len(counts) > 1 and name.startswith(starts or "")
+    ]
     if not probes:
         raise UserError(
             "No task has two different answers in data.train: there is nothing to learn."
         )
-    return {
-        "probes": sorted(
-            probes, key=lambda own: (own["name"].startswith("spr."), own["name"] == "nli")
-        )
-    }
+    for probe in probes:
+        if "labels" in probe and not probe["is_cut"]:
+            _require_known(probe, [own[probe["name"]] for own in scored])
+    probes.sort(key=lambda own: (own["name"].startswith("spr."), own["name"] == "nli"))
+    return {"probes": probes}
+
+
+def _answers(rows: Sequence[Step], kinds: dict[str, Kind]) -> dict[str, Counter[Any]]:
+    """By task, how often each label or value occurs. It notes each task's kind in `kinds`."""
+    answers: dict[str, Counter[Any]] = defaultdict(Counter)
+    for _, edge in _edges(rows):
+        task, has_values = edge["task"], edge["label"] is None
+        kind = Kind(1 if edge["target"] is None else 2, has_values)
+        if kinds.setdefault(task, kind) != kind:
+            raise UserError(
+                f"The task {task!r} has edges with and without a target, or both labels and values."
+            )
+        answers[task][edge["value"] if has_values else edge["label"]] += 1
+    return answers
+
+
+def _require_known(probe: Facts, scored: Sequence[Counter[Any]]) -> None:
+    for labels in scored:
+        if labels.total() >= _TELLING_EDGES and labels.keys().isdisjoint(probe["labels"]):
+            raise UserError(
+                f"The task {probe['name']!r} is scored only on labels that it never trains on, "
+                f"such as {labels.most_common(1)[0][0][:60]!r}. Spell them alike on all sides, or "
+                "name the other tasks in tasks=."
+            )
+
+
+def _probe(name: str, kind: Kind, counts: Counter[Any], most: int) -> Facts:
+    probe: Facts = {"name": name, "ends": kind.ends}
+    if kind.has_values:
+        values = np.repeat(np.array([*counts], float), [*counts.values()])
+        return probe | {"mean": values.mean(), "spread": values.std()}
+    labels = [label for label, _ in counts.most_common(most)]
+    return probe | {"labels": labels, "is_cut": len(counts) > most}
 
 
 @step(version=1)
@@ -124,15 +153,11 @@ def baselines(here: Step, listed: Step, train: Sequence[Step], scored: Sequence[
     for key, label, _ in labelled(scored):
         majority = probes[key[0]].get("labels", [None])[0]
         hits[key[0]].append((label == majority, label == usual.get(key, majority)))
-    found = {
-        name: {"edges": len(own)}
-        | (
-            dict(zip(("majority", "word"), map(fmean, zip(*own, strict=True)), strict=True))
-            if "labels" in probes[name]
-            else {}
-        )
-        for name, own in hits.items()
-    }
+    found: dict[str, Facts] = {name: {"edges": len(own)} for name, own in hits.items()}
+    for name, own in hits.items():
+        if "labels" in probes[name]:
+            by_majority, by_word = zip(*own, strict=True)
+            found[name] |= {"majority": fmean(by_majority), "word": fmean(by_word)}
     return {"baselines": found}
 
 
@@ -149,7 +174,8 @@ def _scores(task: Probing, networks: Sequence[Network], examples: Step) -> dict[
                 is_class = "labels" in probes[number]
                 wrong = found.argmax(1) != wanted if is_class else (found[:, 0] - wanted) ** 2
                 errors[number, at] += float(wrong.sum())
-                answers[number] += wanted.tolist() * (not at)
+                if at == 0:
+                    answers[number] += wanted.tolist()
     totals = {
         n: len(own) * (1 if "labels" in probes[n] else np.var(own)) for n, own in answers.items()
     }
