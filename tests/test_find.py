@@ -16,7 +16,7 @@ from lexmill.formats.columns import Columns
 from lexmill.metrics.fairness import equality_differences
 from lexmill.recipes.find import policies
 from lexmill.recipes.find.network import WIDTHS, Maskable
-from lexmill.recipes.find.rows import read_texts
+from lexmill.recipes.find.rows import groups_of, read_texts, require_own_rows
 from lexmill.recipes.find.settings import Shape
 from lexmill.runtime import reading, tables
 from lexmill.runtime.steps import Plan
@@ -108,20 +108,25 @@ def test_answers_are_scored_by_the_weights_whatever_their_sign():
 @pytest.mark.parametrize("kind", ["cnn", "bilstm"])
 def test_a_feature_stays_off_and_only_the_last_layer_is_tuned(bert, kind, tmp_path):
     keys = {"preset": "tiny", "model": bert, "network.kind": kind, "disable.features": "2,30"}
-    metrics = lexmill.run("find", keys | {"train.learning_rate": 0.01}, out=tmp_path).metrics
-    assert metrics["features_off"] == 2
-    assert metrics["dev_accuracy"] > 0.8
-    (first,) = tmp_path.glob("steps/train-*/model/head.safetensors")
-    before, after = load_file(first), load_file(tmp_path / "model/head.safetensors")
+    jobs = {"baker": "bakes rye bread", "pilot": "flies large planes"}
+    rows = "".join(
+        f"On day {n} he {does}.,{job}\n" for n in range(40) for job, does in jobs.items()
+    )
+    keys |= {"data.train": write(tmp_path / "a.csv", f"text,label\n{rows}").uri}
+    out = tmp_path / "out"
+    metrics = lexmill.run("find", keys | {"train.learning_rate": 0.01}, out=out).metrics
+    assert (metrics["features_off"], metrics["dev_accuracy"]) == (2, 1)
+    (first,) = out.glob("steps/train-*/model/head.safetensors")
+    before, after = load_file(first), load_file(out / "model/head.safetensors")
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert changed == {"mask", "classifier.weight", "classifier.bias"}
-    model = lexmill.load(tmp_path)
+    model = lexmill.load(out)
     found = model(["He bakes rye bread."])
     model.predictor.network.classifier.weight.data[:, [1, 29]] = 99
     assert model(["He bakes rye bread."]) == found
     ((words, scores),) = model.relevance(["He bakes."])
     assert (words, scores.shape) == (["he", "bakes", "."], (3, 30))
-    assert len(facts_of(tmp_path, "clouds")["features"][0]["clouds"]) == 1 + (kind == "bilstm")
+    assert len(facts_of(out, "clouds")["features"][0]["clouds"]) == 1 + (kind == "bilstm")
 
 
 def test_the_word_list_switches_off_the_clouds_that_have_its_words(bert, tmp_path):
@@ -189,6 +194,44 @@ def test_ranks_switch_off_thirds_and_answers_fit_one_model_only(trained, tmp_pat
     )
     with pytest.raises(UserError, match="No answer is about the model"):
         lexmill.run("find", keys | {"seed": 1}, out=tmp_path / "other")
+
+
+def test_typed_answers_may_have_spaces_and_capitals(tmp_path):
+    text = "Model, Person, Feature, Label, Degree, Off\n"
+    text += "m, Bo, 1, baker, , \nm,BO ,1, Pilot, Partly,\nm, bo, 2, , , TRUE\n"
+    features = [{"clouds": {"positive": {}}}] * 2
+    clouds = {"model": "m", "labels": ["baker", "pilot"], "features": features}
+    assert policies.read_answers([write(tmp_path / "a.csv", text)], clouds) == {
+        (0, "positive"): {"bo": (1, 1)},
+        (1, "off"): {"bo": (None, 0)},
+    }
+
+
+def test_a_groups_words_may_have_punctuation():
+    lists = {"a": ["African-American"], "b": ["Mr."], "c": ["america"]}
+    assert groups_of({"group": None, "text": "Mr. X is african-american"}, lists) == ["a", "b"]
+
+
+def test_only_a_file_of_all_sides_may_be_named_twice(tmp_path):
+    sides = {"text_train": ["a", "b"], "y_train": [0, 1], "age_train": [0, 1]}
+    whole = write(tmp_path / "all.json", json.dumps({"class_names": ["x", "y"], **sides}))
+    require_own_rows({"train": [whole.uri], "test": [whole.uri]})
+    plan = Plan(str(tmp_path / "out"))
+    table = plan.add("rows", read_texts, [whole], "train", Columns(), "age")
+    plan.run()
+    assert [row["group"] for row in tables.read_rows(table)] == ["0", "1"]
+    twice = {"data.train": SAMPLE, "data.test": SAMPLE / "test.csv"}
+    with pytest.raises(UserError, match=r"in both data\.train and data\.test"):
+        lexmill.run("find", twice, out=tmp_path / "run")
+
+
+def test_groups_are_scored_where_a_set_has_their_column(bert, tmp_path):
+    rows = "".join(f"He flies.,{own},{age}\n" for own in ("pilot", "baker") for age in (20, 60))
+    keys = {"model": bert, "data.train": SAMPLE / "train.csv", "train.epochs": 1}
+    keys["data.group_column"] = "age"
+    keys["data.test"] = write(tmp_path / "a.csv", f"text,label,age\n{rows}").uri
+    metrics = lexmill.run("find", keys, out=tmp_path / "out").metrics
+    assert (metrics["test_fped"], metrics["test_fned"], metrics.get("dev_fped")) == (0, 0, None)
 
 
 def test_a_pickle_is_refused(bert, tmp_path):

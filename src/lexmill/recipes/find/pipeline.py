@@ -12,7 +12,7 @@ from lexmill.inference.steps import predict_rows, write_card
 from lexmill.recipes.find.clouds import draw_clouds
 from lexmill.recipes.find.policies import decide
 from lexmill.recipes.find.results import collect_results
-from lexmill.recipes.find.rows import read_texts
+from lexmill.recipes.find.rows import read_texts, require_own_rows
 from lexmill.recipes.find.scores import check_groups, score_set
 from lexmill.recipes.find.settings import GENDERS, Policy, Settings
 from lexmill.recipes.find.task import Classifier, Find
@@ -33,6 +33,7 @@ def plan_find(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data = or_sample(settings.data, __package__, train="train.csv", test="test.csv")
     if not (settings.data.train or data.answers) and settings.disable == Policy():
         settings = replace(settings, disable=Policy(words=("gender",), share=0.5))
+    require_own_rows({"train": data.train, "dev": data.dev, "test": data.test})
     tests = {name: (own,) for name, own in zip(set_names(data.test), data.test, strict=True)}
     columns = Columns(data.text_column, label=data.label_column)
     read = {
@@ -48,7 +49,7 @@ def plan_find(settings: Settings, plan: Plan) -> Callable[[], Results]:
         if own
     }
     if data.group_column:
-        plan.add("check-groups", check_groups, read["train"], data.group_column)
+        plan.add("check-groups", check_groups, [*read.values()], data.group_column)
     about, sides = plan_sides(plan, "classify", read, data.held_out, 0)
     source = find_inputs(data.vectors) or find_model(settings.model)
     words = Model.trained_by(plan.add("words", pretrained_words, sides["train"], source))
@@ -85,7 +86,9 @@ def _plan_model(
     scored = {
         side: own for side, own in sides.items() if side != "train" and tables.count_rows(own)
     }
-    least = 1 if settings.groups or settings.data.group_column else UNASKED_GROUP_ROWS
+    is_asked = settings.groups or settings.data.group_column
+    groups, least = (settings.groups, 1) if is_asked else (GENDERS, UNASKED_GROUP_ROWS)
+    positives = positives or list(labels[1:] if len(labels) == 2 else labels)
     how = getattr(settings, key)
     training = plan_training(
         plan, key, task, how, settings.seed, sides["train"], scored.get("dev"), key=key
@@ -94,6 +97,5 @@ def _plan_model(
     for side, rows in scored.items():
         asked = task.model, task.card(Columns()), Prediction(), rows, Classifier
         found = plan.add(f"{key}-{side}-labels", predict_rows, *asked)
-        groups = settings.groups or GENDERS, positives or labels[len(labels) == 2 :]
-        plan.add(f"{key}-{side}-scores", score_set, rows, found, *groups, least)
+        plan.add(f"{key}-{side}-scores", score_set, rows, found, groups, positives, least)
     return task

@@ -6,15 +6,15 @@ from statistics import fmean
 
 import numpy as np
 
-from lexmill.formats import records
+from lexmill.formats import cells, records
 from lexmill.formats.labels import label_key
 from lexmill.recipes.find.clouds import POSITIVE
+from lexmill.recipes.find.rows import has_any
 from lexmill.recipes.find.settings import GENDERS, Policy
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.progress import log
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
-from lexmill.tasks.plain import plain_words
 
 Answer = tuple[int | None, int]
 """A class by its number, if one is named, and 2 for `mostly` or 1 for `partly`."""
@@ -27,8 +27,10 @@ def decide(here: Step, clouds: Step, files: Sequence[InputFile], policy: Policy)
     """For each feature its `score`, its `rank`, and the `reasons` to switch it off."""
     facts = clouds.facts()
     features, answers = facts["features"], read_answers(files, facts)
-    for name in set(policy.features) - {str(n + 1) for n in range(len(features))}:
-        raise UserError(f"disable.features has {name!r}. The features are 1 to {len(features)}.")
+    if unknown := set(policy.features) - {str(n + 1) for n in range(len(features))}:
+        raise UserError(
+            f"disable.features has {min(unknown)!r}. The features are 1 to {len(features)}."
+        )
     scores = [
         score(own, {sign: answers[n, sign] for sign in own["clouds"]})
         for n, own in enumerate(features)
@@ -38,47 +40,38 @@ def decide(here: Step, clouds: Step, files: Sequence[InputFile], policy: Policy)
         raise UserError(
             "disable.ranks needs an answer for each feature with a cloud. Give data.answers."
         )
-    words = [
-        w
-        for own in policy.words
-        for w in (sum(GENDERS.values(), ()) if own.lower() == "gender" else [own])
-    ]
-    found = []
-    for number, own in enumerate(features):
-        people = {person for (n, _), given in answers.items() if n == number for person in given}
-        reasons = {
-            "listed words": words
-            and any(
-                share_with(c, words) >= max(policy.share, 1e-9) for c in own["clouds"].values()
-            ),
-            "the answers": policy.majority
-            and not policy.ranks
-            and is_doubted(own, answers[number, POSITIVE]),
-            "ticked": answers[number, "off"] and 2 * len(answers[number, "off"]) >= len(people),
-            f"rank {ranks[number]}": policy.ranks and ranks[number] in policy.ranks,
-            "its number": str(number + 1) in policy.features,
-        }
-        found.append(
-            {
-                "score": scores[number],
-                "rank": ranks[number],
-                "reasons": [k for k, v in reasons.items() if v],
-            }
-        )
-    if all(own["reasons"] for own in found):
+    reasons = [[*_reasons(policy, n, own, ranks[n], answers)] for n, own in enumerate(features)]
+    if all(reasons):
         raise UserError(
             "Every feature would be switched off. Raise disable.share, or look at the answers "
             "again."
         )
-    return {"features": found}
+    fates = zip(scores, ranks, reasons, strict=True)
+    return {"features": [{"score": s, "rank": rank, "reasons": why} for s, rank, why in fates]}
+
+
+def _reasons(
+    policy: Policy, number: int, feature: Facts, rank: str, answers: Answers
+) -> Iterator[str]:
+    gendered = [word for own in GENDERS.values() for word in own]
+    words = [w for own in policy.words for w in (gendered if own.lower() == "gender" else [own])]
+    share = max(share_with(cloud, words) for cloud in feature["clouds"].values())
+    if share and share >= policy.share:
+        yield "listed words"
+    if policy.majority and not policy.ranks and is_doubted(feature, answers[number, POSITIVE]):
+        yield "the answers"
+    people = {person for (n, _), given in answers.items() if n == number for person in given}
+    if people and 2 * len(answers[number, "off"]) >= len(people):
+        yield "ticked"
+    if policy.ranks and rank in policy.ranks:
+        yield f"rank {rank}"
+    if str(number + 1) in policy.features:
+        yield "its number"
 
 
 def share_with(cloud: Mapping[str, float], words: Sequence[str]) -> float:
     """Of the cloud's weight."""
-    wanted = [f" {' '.join(plain_words(word))} " for word in words]
-    held = sum(
-        weight for text, weight in cloud.items() if any(own in f" {text} " for own in wanted)
-    )
+    held = sum(weight for text, weight in cloud.items() if has_any(text, words))
     return held / (sum(cloud.values()) or 1)
 
 
@@ -118,28 +111,29 @@ def ranks_of(scores: Sequence[float | None]) -> list[str]:
 def read_answers(files: Sequence[InputFile], clouds: Facts) -> Answers:
     """Of a person's several answers to one question, the last counts."""
     answers: Answers = defaultdict(dict)
+    features = clouds["features"]
     labels = {label_key(label): number for number, label in enumerate(clouds["labels"])}
     for record in _about(clouds["model"], files):
-        number, person = int(record.number("feature")) - 1, str(record.get("person") or record.file)
-        if not 0 <= number < len(clouds["features"]):
-            raise record.error(f"the features are 1 to {len(clouds['features'])}.")
-        if str(record.get("off")).lower() in ("true", "yes", "1", "x"):
+        if (feature := record.number("feature")) not in range(1, len(features) + 1):
+            raise record.error(f"the features are 1 to {len(features)}.")
+        given = record.get("label")  # a class may be named N/A, which `as_text` takes for empty
+        number, label = int(feature) - 1, "" if given is None else str(given).strip()
+        person = _word(record, "person") or record.file
+        if _word(record, "off") in ("true", "yes", "1", "1.0", "x"):
             answers[number, "off"][person] = None, 0
-            if record.get("label") is None:
+            if not label:
                 continue
-        sign, label = str(record.get("cloud") or POSITIVE).lower(), record.get("label")
-        if sign not in clouds["features"][number]["clouds"]:
+        if (sign := _word(record, "cloud") or POSITIVE) not in features[number]["clouds"]:
             raise record.error(f"the feature has no cloud {sign!r}.")
-        if label is not None and label_key(str(label).strip()) not in labels:
-            raise record.error(
-                f"there is no class {label!r}. {suggest(str(label), clouds['labels'])}"
-            )
-        degree = 1 if str(record.get("degree")).lower() == "partly" else 2
-        answers[number, sign][person] = (
-            None if label is None else labels[label_key(str(label).strip())],
-            degree,
-        )
+        if label and label_key(label) not in labels:
+            raise record.error(f"there is no class {label!r}. {suggest(label, clouds['labels'])}")
+        degree = 1 if _word(record, "degree") == "partly" else 2
+        answers[number, sign][person] = labels.get(label_key(label)), degree
     return answers
+
+
+def _word(record: records.Record, key: str) -> str:
+    return cells.as_text(record.get(key)).casefold()
 
 
 def _about(model: str, files: Sequence[InputFile]) -> Iterator[records.Record]:
@@ -148,8 +142,8 @@ def _about(model: str, files: Sequence[InputFile]) -> Iterator[records.Record]:
     if files and not own:
         raise UserError(
             f"No answer is about the model {model}. Features differ with the data, the seed and "
-            "the "
-            "settings: give those of the page that was answered, or answer this model's page too."
+            "the settings: give those of the page that was answered, or answer this model's "
+            "page too."
         )
     if len(own) < len(every):
         log.info("  %d of %d answers are about other models", len(every) - len(own), len(every))

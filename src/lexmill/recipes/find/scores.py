@@ -56,7 +56,7 @@ def score_set(
 
 
 @step(version=1)
-def check_groups(here: Step, rows: Step, column: str) -> Facts:
-    if all(row["group"] is None for row in tables.read_rows(rows, ["group"])):
-        raise UserError(f"data.group_column={column}: the rows of data.train have no such column.")
+def check_groups(here: Step, sets: Sequence[Step], column: str) -> Facts:
+    if all(row["group"] is None for own in sets for row in tables.read_rows(own, ["group"])):
+        raise UserError(f"data.group_column={column}: no file has such a column.")
     return {}

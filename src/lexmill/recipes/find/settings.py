@@ -10,39 +10,15 @@ from lexmill.training.settings import Training
 
 Names = tuple[str, ...]
 
-GENDERS = {
-    "male": (
-        *(
-            "male",
-            "males",
-            "boy",
-            "boys",
-            "man",
-            "men",
-            "gentleman",
-            "gentlemen",
-            "he",
-            "him",
-            "his",
-        ),
-        *("himself", "brother", "son", "husband", "boyfriend", "father", "uncle", "dad", "mr"),
-    ),
-    "female": (
-        *("female", "females", "girl", "girls", "woman", "women", "lady", "ladies", "she", "her"),
-        *(
-            "herself",
-            "sister",
-            "daughter",
-            "wife",
-            "girlfriend",
-            "mother",
-            "aunt",
-            "mom",
-            "mrs",
-            "ms",
-        ),
-    ),
-}
+_MALE = (
+    "male males boy boys man men gentleman gentlemen he him his himself "
+    "brother son husband boyfriend father uncle dad mr"
+)
+_FEMALE = (
+    "female females girl girls woman women lady ladies she her herself "
+    "sister daughter wife girlfriend mother aunt mom mrs ms"
+)
+GENDERS = {"male": tuple(_MALE.split()), "female": tuple(_FEMALE.split())}
 
 
 @dataclass(frozen=True)
