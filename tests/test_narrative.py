@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -67,6 +68,19 @@ def test_sentence_rows_are_sorted_as_numbers_and_story_rows_keep_their_links(pla
     )
 
 
+def test_each_role_has_one_column_and_unclear_numbers_are_refused(plan, tmp_path):
+    text = "story_id,sentence_number,story,sentence,group,label,pair\n"
+    text += "1,1,I ran. I fell.,I ran.,,fun,7.0\n1,2,I ran. I fell.,I fell.,,fun,7.0\n"
+    (row,) = rows_of(plan, read_stories, [write(tmp_path / "a.txt", text)], Columns())
+    assert (row["text"], row["group"], row["pairs"]) == ("I ran. I fell.", "stories", ["pair 7"])
+    for name, text, cause in (
+        ("b.csv", 'story,frequency\nI ran.,"1,250"\n', "may mean 1.25 or 1250"),
+        ("c.csv", "body,who\nI ran.,me\n", r"columns\.text"),
+    ):
+        with pytest.raises(UserError, match=cause):
+            rows_of(Plan(plan.out), read_stories, [write(tmp_path / name, text)], Columns())
+
+
 @pytest.mark.parametrize("limit", [256, 32])
 def test_flow_follows_its_formula_and_keeps_the_summary(plan, gpt, limit):
     sentences = [
@@ -112,6 +126,10 @@ def test_causes_are_looked_for_before_and_effects_after(plan, tmp_path):
             tmp_path / "new.tsv", "".join(f"{event}\t{r}\t{t}\n" for r, own in tuples for t in own)
         ),
         write(
+            tmp_path / "quoted.tsv",
+            "".join(f'"{event}"\t"{r}"\t"{t}"\n' for r, own in tuples for t in own),
+        ),
+        write(
             tmp_path / "joined.tsv",
             "".join(f"{event} @@ {r}\t{'| '.join(own)}\n" for r, own in tuples),
         ),
@@ -147,10 +165,17 @@ def test_a_dictionary_counts_the_most_special_entry(tmp_path):
         "DicTerm,posemo,negemo,filler\nhapp*,X,,\nhapless,,X,\nhappen*,,,X\nkind,X,,\nkind "
         "of,,,X\nsad,,X,X\n"
     )
-    for file in (write(tmp_path / "a.dic", dic), write(tmp_path / "b.dicx", table)):
+    saved = {"a.dic": dic, "mac.dic": dic.replace("\n", "\r"), "b.dicx": table}
+    for name, yes, no in (("pandas.csv", "1.0", "0.0"), ("excel.csv", "TRUE", " FALSE")):
+        saved[name] = re.sub(r",(?=[,\n])", f",{no}", table).replace("X", yes)
+    for name, text in saved.items():
+        file = write(tmp_path / name, text)
         dictionary = lexicons.Dictionary(each_member(lexicons._entries, [file]))
         counts = dictionary.count(["happy", "happened", "kind", "of", "sad", "hapless", "kind"])
         assert counts == {"posemo": 2, "negemo": 2, "filler": 3}
+    noted = write(tmp_path / "d.csv", "word,posemo,note\nglad,X,check this\n")
+    with pytest.raises(UserError, match="the category 'note' has 'check this'"):
+        list(each_member(lexicons._entries, [noted]))
     with pytest.raises(UserError, match="line 13: a category is not listed"):
         list(each_member(lexicons._entries, [write(tmp_path / "c.dic", f"{dic}odd\t9\n")]))
 

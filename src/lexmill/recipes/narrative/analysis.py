@@ -10,6 +10,7 @@ import scipy.stats
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.multitest import multipletests
 
+from lexmill.formats.labels import label_key
 from lexmill.recipes.narrative.measures import COUNTS, LENGTH, measured_stories
 from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError, suggest
@@ -28,7 +29,7 @@ def choose_reference(here: Step, stories: Step, given: str) -> Facts:
             f"The stories are in {len(groups):,} groups, and {MOST_GROUPS} is the most. Set "
             "columns.group."
         )
-    reference = given.casefold() or ("recalled" if "recalled" in groups else groups[0])
+    reference = label_key(given).casefold() or ("recalled" if "recalled" in groups else groups[0])
     if reference not in groups:
         raise UserError(f"No story is in the group {given!r}. {suggest(reference, groups)}")
     return {"reference": reference}
@@ -42,20 +43,19 @@ def analyse(here: Step, stories: Step, measures: Sequence[Step], reference: Step
     names = dict.fromkeys(
         name for own in groups.values() for one in own for name in one["measures"]
     )
-    means, found = defaultdict(dict), []  # type: ignore[var-annotated]
+    means: dict[str, dict[str, float]] = defaultdict(dict)
+    tests: list[Row] = []
     for name in names:
         having = {group: [s for s in own if name in s["measures"]] for group, own in groups.items()}
         for group, own in having.items():
-            means[name] |= {group: fmean(one["measures"][name] for one in own)} if own else {}
-            tests = (
-                [(f"{group} - {first}", _between(name, own, having[first]))]
-                if group != first
-                else []
-            )
-            tests += [(f"{group}, by {key}", test) for key, test in _against_numbers(name, own)]
-            found += [{"measure": name, "comparison": text} | test for text, test in tests if test]
-    corrected = multipletests([own["p"] for own in found], method="holm")[1] if found else []
-    tests = [own | {"holm": float(p)} for own, p in zip(found, corrected, strict=True)]  # type: ignore[misc]
+            if own:
+                means[name][group] = fmean(one["measures"][name] for one in own)
+            found = {f"{group}, by {key}": test for key, test in _against_numbers(name, own)}
+            if group != first:
+                found = {f"{group} - {first}": _between(name, own, having[first])} | found
+            tests += [{"measure": name, "comparison": k} | t for k, t in found.items() if t]
+    corrected = multipletests([own["p"] for own in tests], method="holm")[1] if tests else []
+    tests = [own | {"holm": float(p)} for own, p in zip(tests, corrected, strict=True)]
     return {"sizes": {g: len(own) for g, own in groups.items()}, "means": means, "tests": tests}
 
 

@@ -147,16 +147,13 @@ def _entries(member: Member) -> Iterator[tuple[str, str, list[str]]]:
         for record in records.sound_records(member, ["event"]):
             for key in sorted(_RELATIONS.keys() & record.fields.keys()):
                 try:
-                    yield (
-                        record.text("event"),
-                        key,
-                        [*map(str, cells.as_list(record.get(key) or []))],
-                    )
+                    tails = list(map(str, cells.as_list(record.get(key) or [])))
                 except (TypeError, ValueError):
                     raise record.error(f"{key!r} is not a list.") from None
+                yield record.text("event"), key, tails
         return
     for number, line in records.filled_lines(member):
-        own = line.split("\t") if "\t" in line else next(csv.reader([line]))
+        own = _cells(line)
         if " @@ " in own[0] and len(own) > 1:
             yield *own[0].rpartition(" @@ ")[::2], own[1].split("|")
         elif len(own) > 2:
@@ -165,3 +162,10 @@ def _entries(member: Member) -> Iterator[tuple[str, str, list[str]]]:
             raise UserError(
                 f"{member.place}, line {number}: expected an event, a relation and a tail."
             )
+
+
+def _cells(line: str) -> list[str]:
+    """The original's quotes are plain characters, but a spreadsheet may quote every cell."""
+    if "\t" in line and not (line.startswith('"') and '"\t"' in line):
+        return line.split("\t")
+    return next(csv.reader([line], delimiter="\t" if "\t" in line else ","))

@@ -10,7 +10,7 @@ from statistics import fmean
 import simplemma
 
 from lexmill.curate.words import WORD, folded, stop_words, words
-from lexmill.formats import records
+from lexmill.formats import cells, records
 from lexmill.formats.archives import Member, each_member
 from lexmill.recipes.narrative.measures import MEASURED
 from lexmill.runtime import shards, tables
@@ -22,6 +22,7 @@ from lexmill.runtime.tables import Row
 PHRASES = 40
 _TERM, _RATING = ("dicterm", "word", "term"), ("conc_m", "concreteness", "rating")
 _LONGEST_STEM = 40
+_MARK = re.compile(r"\W*%\W*")
 
 
 class Dictionary:
@@ -60,15 +61,17 @@ def count_categories(
     dictionary = Dictionary(each_member(_entries, files))
     if not (known := dictionary.categories):
         raise UserError(f"{files[0]} has no words in categories.")
-    for name in sorted(set(map(str.lower, wanted)) - set(known)):
-        raise UserError(f"The dictionaries have no category {name!r}. {suggest(name, known)}")
+    for name in map(str.lower, wanted):
+        if name not in known:
+            raise UserError(f"The dictionaries have no category {name!r}. {suggest(name, known)}")
     count = partial(_categories, dictionary, [name.lower() for name in wanted] or known)
     return shards.map_table(here, MEASURED, stories, count)
 
 
 @step(version=1)
 def rate_concreteness(here: Step, files: Sequence[InputFile], stories: Step) -> Facts:
-    ratings = dict(each_member(_ratings, files))
+    if not (ratings := dict(each_member(_ratings, files))):
+        raise UserError(f"{files[0]} has no rated words.")
     return shards.map_table(here, MEASURED, stories, partial(_concreteness, ratings))
 
 
@@ -128,21 +131,43 @@ def _ratings(member: Member) -> Iterator[tuple[str, float]]:
 
 
 def _entries(member: Member) -> Iterator[tuple[str, str]]:
-    """Terms and their categories. A table has a `category` column, or one for each."""
-    if not re.search(r"^\W*%\W*$", member.start, re.MULTILINE):
-        for record in records.sound_records(member, _TERM):
-            marked = [
-                key
-                for key in record.fields
-                if key not in _TERM and record.get(key) not in (None, 0, "0")
-            ]
-            for name in [record.text("category")] if "category" in record.fields else marked:
-                yield record.text(*_TERM), name
-        return
+    """Terms and their categories."""
+    is_liwc = any(map(_MARK.fullmatch, member.start.splitlines()))
+    return _liwc_entries(member) if is_liwc else _table_entries(member)
+
+
+def _table_entries(member: Member) -> Iterator[tuple[str, str]]:
+    """There is a `category` column, or one for each category."""
+    for record in records.sound_records(member, _TERM):
+        if "category" in records.keys_of(record):
+            names = [record.text("category")]
+        else:
+            others = (key for key in record.fields if key not in ("", "id", *_TERM))
+            names = [key for key in others if _is_marked(record, key)]
+        yield from ((record.text(*_TERM), name) for name in names)
+
+
+def _is_marked(record: records.Record, key: str) -> bool:
+    cell = cells.as_text(record.get(key)).lower()
+    if cell in ("", "-", "false", "no", "n", "na", "nan"):
+        return False
+    if cell in ("x", "true", "yes", "y"):
+        return True
+    try:
+        return record.number(key) != 0
+    except UserError:
+        raise record.error(
+            f"the category {key!r} has {cell[:40]!r}. Mark its words with X or 1, or remove the "
+            "column."
+        ) from None
+
+
+def _liwc_entries(member: Member) -> Iterator[tuple[str, str]]:
+    """The categories' numbers stand between two lines of `%`, and the terms after them."""
     names: dict[int, str] = {}
     marks = 0
     for number, line in records.filled_lines(member):
-        if re.fullmatch(r"\W*%\W*", line):
+        if _MARK.fullmatch(line):
             marks += 1
         elif marks == 1 and (named := re.match(r"\s*(\d+)\W+(\w[\w-]*)", line)):
             names[int(named[1])] = named[2]

@@ -44,7 +44,8 @@ def collect_results(flow: Flow, steps: Mapping[str, Step]) -> Results:
         metrics |= {column_key(f"{name} f1"): value for name, value in f1.items()}
         metrics |= manifests.training_metrics(steps["train"])
         note = "Of words, in books that were not trained on. `lookup` is each word's commonest tag."
-        blocks += [Table("The tagger of events", ["Rows", "F1"], [*f1.items()], note)] * bool(f1)
+        if f1:
+            blocks.append(Table("The tagger of events", ["Rows", "F1"], [*f1.items()], note))
         blocks.append(manifests.loss_curves("Loss", {"tagger": steps["train"]}))
         folders["model"] = {steps["train"].path("model"): "", steps["card"].path("files"): ""}
     shown = (own.as_text() for own in blocks if isinstance(own, Table) and not own.folded)
