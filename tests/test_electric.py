@@ -252,6 +252,30 @@ def test_the_three_layouts_give_one_list(tmp_path):
         read(tmp_path, write(tmp_path / "bare.csv", "id,text,score\n1,a,0\n").uri)
 
 
+def test_lists_that_share_an_id_or_lack_a_text_are_refused(tmp_path):
+    for word in "ab":
+        write(tmp_path / f"same/{word}/nbest.csv", f"id,text,score,ref\n1,{word},0,{word}\n")
+    with pytest.raises(UserError, match="nbest, 1: two different lists have this id"):
+        read(tmp_path, tmp_path / "same")
+    null = write(tmp_path / "a.json", '{"u": {"ref": "a", "hyp_1": {"score": 1, "text": null}}}')
+    with pytest.raises(UserError, match="a hypothesis has no text"):
+        read(tmp_path, null.uri)
+
+
+def test_test_lists_never_tune_and_are_scored_whole(gpt, tmp_path):
+    some = write(tmp_path / "some.csv", "id,text,score,ref\n1,a,0,a\n2,b,0,\n").uri
+    for test, cause in ((SAMPLE / "dev.tsv", "is in both"), (some, "2 has no reference")):
+        keys = {"scorers": gpt, "data.dev": SAMPLE / "dev.tsv", "data.test": test}
+        with pytest.raises(UserError, match=cause):
+            lexmill.run("electric", keys, out=tmp_path / "out")
+
+
+def test_text_without_spaces_names_its_setting(tmp_path):
+    keys = KEYS | {"data.train": write(tmp_path / "a.txt", "你好世界。\n再见。\n").uri}
+    with pytest.raises(UserError, match="speech=no"):
+        lexmill.run("electric", keys, out=tmp_path / "out")
+
+
 @given(
     st.lists(st.lists(st.tuples(st.integers(-3, 0), st.integers(-3, 0)), min_size=1), min_size=1)
 )

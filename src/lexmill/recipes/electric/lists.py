@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from lexmill.formats import records
+from lexmill.formats import cells, records
 from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
+from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
@@ -44,6 +45,23 @@ def read_pairs(here: Step, files: Sequence[InputFile]) -> Facts:
     return read_table(here, SCHEMA, partial(each_member, _pairs), [(file,) for file in files])
 
 
+@step(version=1)
+def check_sides(here: Step, dev: Step, test: Step) -> Facts:
+    """The test lists must not choose their own weight, and a set is scored whole or not at all."""
+    tuning = {(row["id"], *row["texts"], *row["scores"]) for row in tables.read_rows(dev)}
+    has_references: dict[str, bool] = {}
+    for row in tables.read_rows(test):
+        place, has_one = f"{row['set']}, {row['id']}", row["reference"] is not None
+        if (row["id"], *row["texts"], *row["scores"]) in tuning:
+            raise UserError(f"{place} is in both data.dev and data.test. Name each side's own.")
+        if has_references.setdefault(row["set"], has_one) != has_one:
+            raise UserError(
+                f"{place} has {'a' if has_one else 'no'} reference, unlike the lists before it. "
+                "Give one for all lists of a set, or for none."
+            )
+    return {}
+
+
 def condition_of(name: str) -> str:
     """`dev_other` and `test_other` are both `other`."""
     return _SIDE.sub("", name).strip("_")
@@ -51,7 +69,7 @@ def condition_of(name: str) -> str:
 
 def _pairs(member: Member) -> Iterator[Row]:
     for record in records.sound_records(member, _GOOD):
-        kind = str(record.get("linguistics_term", "uid", "group") or "all")
+        kind = cells.as_text(record.get("linguistics_term", "uid", "group")).lower() or "all"
         texts = [record.text(*_GOOD), record.text(*_BAD)]
         yield {"id": f"{member.name}:{record.line}", "set": kind, "texts": texts}
 
@@ -59,13 +77,19 @@ def _pairs(member: Member) -> Iterator[Row]:
 def _lists(side: str, parts: Mapping[str, float], files: Sequence[InputFile]) -> Iterator[Row]:
     lists: Lists = defaultdict(lambda: defaultdict(dict))
     for name, utterance, key, values in each_member(_entries, files):
-        lists[name, utterance][key] |= values
+        known = lists[name, utterance][key]
+        if known and any(known.get(part, value) != value for part, value in values.items()):
+            raise UserError(
+                f"{name or 'The list'}, {utterance}: two different lists have this id. Give each "
+                "utterance its own id, or each file its own name."
+            )
+        known |= values
     has_both = {s for name, _ in lists for s in _SIDE.findall(name)} == {"dev", "test"}
     for (name, utterance), own in lists.items():
         if has_both and _SIDE.findall(name)[:1] not in ([], [side]):
             continue
         place, reference = f"{name or 'The list'}, {utterance}", own.pop(None, {}).get("text")
-        if not own or any("text" not in one for one in own.values()):
+        if not own or not all(isinstance(one.get("text"), str) for one in own.values()):
             raise UserError(f"{place}: a hypothesis has no text, or there is none.")
         if reference is None and side == "dev":
             raise UserError(f"{place} has no reference, which the lists of data.dev need.")
@@ -81,9 +105,8 @@ def _score(values: Row, parts: Mapping[str, float], place: str) -> float:
         if (given := values.get(records.column_key(part))) in (None, ""):
             raise UserError(f"{place}: a hypothesis has no {part!r}. {suggest(part, values)}")
         try:  # ESPnet prints tensors
-            total += weight * float(
-                re.sub(r"tensor\(([^,)]*).*", r"\1", str(given)).replace(",", ".")
-            )
+            text = re.sub(r"tensor\(([^,)]*).*", r"\1", str(given))
+            total += weight * float(text.replace(",", ".").replace("\u2212", "-"))
         except ValueError:
             total = math.nan
         if not math.isfinite(total):
@@ -123,13 +146,14 @@ def _of_record(record: records.Record) -> Iterator[tuple[str, Any, Row]]:
         if not record.fields.keys() & set(_TEXT):
             raise record.error("there is no column 'text'.")
         utterance = record.text(*_ID)
-        yield utterance, record.line, record.fields | {"text": str(record.get(*_TEXT) or "")}
-        if reference := record.get("ref", "reference"):
-            yield utterance, None, {"text": str(reference)}
+        text = "" if (given := record.get(*_TEXT)) is None else str(given).strip()
+        yield utterance, record.line, record.fields | {"text": text}
+        if reference := str(record.get("ref", "reference") or "").strip():
+            yield utterance, None, {"text": reference}
         return
     for utterance, own in zip(record.names, record.fields.values(), strict=True):
         for key, value in own.items():
-            if key == "ref":
+            if key == "ref" and value is not None:
                 yield utterance, None, {"text": str(value)}
             elif re.fullmatch(r"hyp_\d+", key) and isinstance(value, dict):
                 yield utterance, int(key[4:]), value

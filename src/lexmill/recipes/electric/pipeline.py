@@ -1,7 +1,7 @@
 """The steps of `electric`: pretrain, then score n-best lists and minimal pairs with each model."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 import transformers
@@ -51,6 +51,8 @@ def plan_electric(settings: Settings, plan: Plan) -> Callable[[], Results]:
         for side, own in (("dev", data.dev), ("test", data.test))
         if own
     ]
+    if data.test:
+        plan.add("check-lists", lists.check_sides, *sides)
     pairs = (
         plan.add("read-pairs", lists.read_pairs, find_inputs(data.pairs)) if data.pairs else None
     )
@@ -62,19 +64,29 @@ def plan_electric(settings: Settings, plan: Plan) -> Callable[[], Results]:
         alone = plan.add("rerank", reranking.rerank, BONUS, [[own] for own in sides], bonus)
         scored[BONUS] = Scored([], alone, None)
     for name, scorer in scorers.items():
-        asked = *scorer, settings.precision
-        both = [
-            [rows, plan.add(f"{name}-{rows.name[5:]}-scores", score_texts, *asked, rows)]
-            for rows in [*sides, *filter(None, [pairs])]
-        ]
-        scored[name] = Scored(
-            [own for _, own in both],
-            plan.add(f"{name}-rerank", reranking.rerank, name, both[: len(sides)], bonus)
-            if sides
-            else None,
-            plan.add(f"{name}-pairs", reranking.judge_pairs, *both[-1]) if pairs else None,
-        )
+        scored[name] = _plan_scorer(plan, settings, name, scorer, sides, pairs)
     return lambda: collect_results(trained, scored)
+
+
+def _plan_scorer(
+    plan: Plan,
+    settings: Settings,
+    name: str,
+    scorer: tuple[Model, Card],
+    sides: Sequence[Step],
+    pairs: Step | None,
+) -> Scored:
+    scores = {}
+    for rows in filter(None, [*sides, pairs]):
+        own = f"{name}-{rows.name.removeprefix('read-')}-scores"
+        scores[rows] = plan.add(own, score_texts, *scorer, settings.precision, rows)
+    reranked = judged = None
+    if sides:
+        both = [[rows, scores[rows]] for rows in sides]
+        reranked = plan.add(f"{name}-rerank", reranking.rerank, name, both, settings.rerank.bonus)
+    if pairs:
+        judged = plan.add(f"{name}-pairs", reranking.judge_pairs, pairs, scores[pairs])
+    return Scored([*scores.values()], reranked, judged)
 
 
 def _plan_pretraining(plan: Plan, settings: Settings, data: Data) -> tuple[Step, Step]:
@@ -86,11 +98,10 @@ def _plan_pretraining(plan: Plan, settings: Settings, data: Data) -> tuple[Step,
     if settings.encoder.width % settings.encoder.heads:
         raise UserError("encoder.width must be a multiple of encoder.heads.")
     text = plan.add("text", read_labelled, "masked_lm", find_inputs(data.train), Columns())
-    sides = list(plan_held_out(plan, text, data.held_out, 0))
+    rows, dev = plan_held_out(plan, text, data.held_out, 0)
     if settings.speech:
-        sides = [own and plan.add(f"{own.name}-sentences", spoken, own) for own in sides]
-    rows, dev = sides
-    assert rows
+        rows = plan.add(f"{rows.name}-sentences", spoken, rows, is_needed=True)
+        dev = dev and plan.add(f"{dev.name}-sentences", spoken, dev, is_needed=False)
     if settings.model:
         start = find_model(settings.model)
     else:
@@ -111,9 +122,15 @@ def _card(settings: Settings) -> Card:
 
 
 @step(version=1)
-def spoken(here: Step, rows: Step) -> Facts:
+def spoken(here: Step, rows: Step, is_needed: bool) -> Facts:
     schema = pa.schema(dict.fromkeys(["id", "text"], pa.string()))
-    return shards.map_table(here, schema, rows, _sentences)
+    facts = shards.map_table(here, schema, rows, _sentences)
+    if is_needed and not facts["rows_kept"]:
+        raise UserError(
+            "No sentence of data.train has two words. If they are not parted by spaces, set "
+            "speech=no."
+        )
+    return facts
 
 
 def _sentences(rows: Iterator[Row]) -> Iterator[Outcome]:
