@@ -13,8 +13,9 @@ from support import table_of, write
 
 from lexmill.runtime import cluster, compression, reading, shards, storage, tables
 from lexmill.runtime.errors import UserError
+from lexmill.runtime.faults import StorageFault
 from lexmill.runtime.settings import placement
-from lexmill.runtime.steps import Plan, step
+from lexmill.runtime.steps import Plan, Step, step
 from lexmill.runtime.tables import Rejected
 
 NUMBERS = pa.schema({"id": pa.string(), "n": pa.int64()})
@@ -164,6 +165,10 @@ def test_ray_data_writes_what_one_process_writes(tmp_path):
     def fail(here, source):
         return shards.map_table(here, NUMBERS, source, refuse)
 
+    def overflow(rows):
+        with storage.write_atomically(f"{tmp_path}/a"), open("/dev/full", "wb", 0) as disk:
+            disk.write(b"a")
+
     results = []
     for use in ("never", "always"):
         plan = Plan(str(tmp_path / use))
@@ -171,8 +176,11 @@ def test_ray_data_writes_what_one_process_writes(tmp_path):
         rows = table_of(plan, "rows", [{"id": f"{n:04d}", "n": n % 300 * 2} for n in range(1500)])
         last = plan.add("copy", copy, plan.add("distinct", distinct, rows))
         plan.add("fail", fail, last)
-        with cluster.session(use), pytest.raises(UserError, match="said by a worker"):
-            plan.run()
+        with cluster.session(use):
+            with pytest.raises(UserError, match="said by a worker"):
+                plan.run()
+            with pytest.raises(StorageFault, match=r"^Cannot use .*/a: No space left on device"):
+                shards.map_table(Step("full", "", plan.folder_of("full")), NUMBERS, last, overflow)
         results.append(list(tables.read_rows(last)))
     assert results[0] == results[1]
     assert sorted(row["id"] for row in results[0]) == [f"{n:04d}" for n in range(300)]

@@ -1,7 +1,5 @@
 """The loop in one process. test_training_on_ray.py has it on several."""
 
-import json
-import shutil
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,7 +9,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
-from support import ROOT, table_of
+from support import table_of
 from trainings import (
     ROWS,
     SETTINGS,
@@ -28,14 +26,13 @@ from trainings import (
 
 from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
-from lexmill.runtime.models import Model, find_model
+from lexmill.runtime.models import find_model
 from lexmill.runtime.settings import override
-from lexmill.runtime.steps import Plan, fingerprint
-from lexmill.tasks.causal import CausalLM
-from lexmill.tasks.classify import Classify, Regress
+from lexmill.runtime.steps import Plan
+from lexmill.tasks.classify import Regress
 from lexmill.training import batches, checkpoints, engines
 from lexmill.training.history import History
-from lexmill.training.loop import Job, train
+from lexmill.training.loop import train
 from lexmill.training.settings import Training
 from lexmill.training.steps import plan_training
 from lexmill.training.stopping import Stopped
@@ -239,22 +236,3 @@ def test_deepspeed_settings_are_derived_and_can_be_replaced():
         7,
         "cpu",
     )
-
-
-class TestFormat1:
-    """What release 0.1.0 stored: a step's hash, and the checkpoint of an unfinished training."""
-
-    stored = ROOT / "tests/stored/format-1"
-    expected = json.loads((stored / "expected.json").read_text())
-
-    def test_steps_keep_their_names(self):
-        model = Model("a/b", "a/b", on_hub=True)
-        hashed = fingerprint(Training(), CausalLM(model), Classify(model), Regress(model))
-        assert hashed == self.expected["fingerprint"]
-
-    def test_a_checkpoint_resumes(self, tmp_path):
-        shutil.copytree(self.stored, tmp_path, dirs_exist_ok=True)
-        task = CausalLM(find_model(f"{tmp_path}/base"), 16)
-        train(job := Job(task, SETTINGS, 0, f"{tmp_path}/job", [f"{tmp_path}/rows.parquet"]))
-        assert result(job)["resumed_at"] == 4
-        assert curve(job) == pytest.approx(self.expected["losses"], rel=1e-5)

@@ -41,8 +41,8 @@ def named(uri: str = "") -> Iterator[None]:
                 said = " ".join(str(cause).split()).rstrip(".") or type(cause).__name__
                 raise StoreFault(errno.EIO, f"The store failed ({said})", uri) from error
         for number in _OF_DISKS:
-            # safetensors, tokenizers and FAISS give the system's words, but not its number.
-            if getattr(error, "errno", None) == number or os.strerror(number) in str(error):
+            # safetensors and tokenizers raise no `OSError`, and give its number in their text.
+            if getattr(error, "errno", None) == number or f"(os error {number})" in str(error):
                 place = getattr(error, "filename", None) or uri
                 raise StorageFault(number, os.strerror(number), place) from error
         raise
