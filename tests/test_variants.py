@@ -97,7 +97,7 @@ def test_mistakes_are_refused_before_anything_runs(tmp_path, changes, message):
 
 
 def test_every_ablation_of_every_recipe_names_real_settings():
-    found = [(r, name) for r in map(recipes.find, recipes.names()) for name in r.ablations]
+    found = [(r, name) for r in map(recipes.named, recipes.names()) for name in r.ablations]
     assert len(found) >= 12
     for recipe, name in found:
         assert len(dict(recipe.runs({"ablation": name}))) > 1

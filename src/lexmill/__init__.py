@@ -35,13 +35,16 @@ Path = str | os.PathLike[str]
 
 
 def run(
-    recipe: str,
+    recipe: Path,
     settings: Mapping[str, Any] | None = None,
     *,
     out: Path | None = None,
     config: Path | None = None,
 ) -> "Results":
-    """Runs or resumes a recipe, as `lexmill run` does. `settings` go before those in `config`."""
+    """Runs or resumes a recipe, as `lexmill run` does. `settings` go before those in `config`.
+
+    `recipe` is a name, or the path of a Python file that defines `RECIPE`.
+    """
     # Imported here, so that `import lexmill` and `lexmill --help` stay instant.
     from lexmill import running
 
@@ -49,7 +52,7 @@ def run(
 
 
 def tune(
-    recipe: str,
+    recipe: Path,
     settings: Mapping[str, Any] | None = None,
     *,
     out: Path | None = None,
@@ -69,7 +72,7 @@ def dashboard(out: Path, port: int = 8080) -> None:
 
 
 def plan(
-    recipe: str,
+    recipe: Path,
     settings: Mapping[str, Any] | None = None,
     *,
     out: Path | None = None,
@@ -82,7 +85,7 @@ def plan(
 
 
 def k8s(
-    recipe: str, settings: Mapping[str, Any] | None = None, *, out: str, config: Path | None = None
+    recipe: Path, settings: Mapping[str, Any] | None = None, *, out: str, config: Path | None = None
 ) -> list[dict[str, Any]]:
     """The manifests that `lexmill k8s` prints."""
     from lexmill.deploy import kubernetes
@@ -180,12 +183,12 @@ def serve(uri: Path, settings: Mapping[str, Any] | None = None) -> NoReturn:
 
 
 def _asked(
-    name: str, settings: Mapping[str, Any] | None, out: Path | None, config: Path | None
+    name: Path, settings: Mapping[str, Any] | None, out: Path | None, config: Path | None
 ) -> tuple["Recipe", dict[str, Any], str]:
     from lexmill import recipes
     from lexmill.runtime.settings import read_config
 
-    recipe = recipes.named(name)
+    recipe = recipes.asked_for(str(name))
     changes = {**(read_config(str(config)) if config else {}), **(settings or {})}
     return recipe, changes, str(out or f"runs/{recipe.name}")
 

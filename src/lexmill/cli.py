@@ -1,7 +1,9 @@
 """The `lexmill` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import json
 import os
 import re
@@ -24,6 +26,11 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}. A setting is key=value.")
     if rest:  # settings may follow the options too
         arguments.settings += rest
+
+    # Torch and transformers leave a million lasting objects. To search those for garbage, again
+    # and again while they load and once more at the exit, takes a quarter of a short command.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
     from lexmill.runtime import cluster, faults, progress
 
@@ -61,7 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     k8s = commands.add_parser("k8s", help="print the KubeRay manifests for a run")
     for command, action in ((run, _run), (tune, _tune), (plan, _plan), (k8s, _k8s)):
         command.set_defaults(command=action)
-        command.add_argument("recipe", nargs="?" if command is run else None)
+        command.add_argument(
+            "recipe", nargs="?" if command is run else None, help="a name, or FILE.py"
+        )
         command.add_argument("settings", nargs="*", metavar="key=value")
         command.add_argument(
             "--config", metavar="FILE", help="settings in YAML; key=value goes before them"
@@ -155,13 +164,13 @@ def _run(arguments: argparse.Namespace) -> None:
             print(f"{name:20}{recipes.named(name).summary}")
         return
     changes = settings.parse_assignments(arguments.settings)
-    recipe = recipes.named(arguments.recipe)
     if arguments.show:
+        recipe = recipes.asked_for(arguments.recipe)
         from_file = settings.read_config(arguments.config) if arguments.config else {}
         for key, value in settings.as_typed(recipe.settings(from_file | changes)).items():
             print(f"{key}={value}")
         return
-    results = lexmill.run(recipe.name, changes, out=arguments.out, config=arguments.config)
+    results = lexmill.run(arguments.recipe, changes, out=arguments.out, config=arguments.config)
     print(f"{results.summary}\n\nReport: {_folder(arguments)}/report.html")
 
 
@@ -198,7 +207,7 @@ def _folder(arguments: argparse.Namespace) -> str:
     from lexmill import recipes
     from lexmill.runtime import cluster, storage
 
-    out = arguments.out or f"runs/{recipes.named(arguments.recipe).name}"
+    out = arguments.out or f"runs/{recipes.asked_for(arguments.recipe).name}"
     return storage.redact(cluster.durable(out))
 
 

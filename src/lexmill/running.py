@@ -14,7 +14,7 @@ from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.models import Model
 from lexmill.runtime.outputs import claimed
 from lexmill.runtime.progress import log
-from lexmill.runtime.steps import Facts, Plan, read_versioned, write_versioned
+from lexmill.runtime.steps import Facts, Plan, Step, read_versioned, write_versioned
 from lexmill.runtime.variants import Variants
 
 if TYPE_CHECKING:
@@ -39,6 +39,11 @@ class Results:
     """The folders that all runs add to. The others are the first run's."""
 
 
+def model_parts(training: Step, *others: Step) -> dict[str, str]:
+    """For `Results.folders`: a trained model, with other steps' files beside its weights."""
+    return {training.path("model"): "", **{own.path("files"): "" for own in others}}
+
+
 @dataclass(frozen=True)
 class Recipe:
     name: str
@@ -61,6 +66,8 @@ class Recipe:
     """What `lexmill tune` adds to its defaults, given the training that was asked for, if any."""
     scoring_keys: Sequence[str] = ()
     """Settings that make the held-out rows easier or harder, which a sweep must not search."""
+    file: str = ""
+    """That it was read from, if it is a user's own."""
 
     def settings(self, changes: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in changes.items() if key.lower() != "preset"}

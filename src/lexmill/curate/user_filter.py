@@ -30,7 +30,7 @@ class UserFilter:
         if not path or not name.isidentifier():
             raise UserError(f"filter={spec} must have the form FILE.py:FUNCTION.")
         with reading.open_text(reading.one_file(path)) as stream:
-            found = cls(name, stream.read())
+            found = cls(name, reading.read_whole(stream, path))
         _load(found.source, name)
         return found
 

@@ -131,7 +131,8 @@ def _job(
         if cost.layout
     ]
     pods = groups(found.machines, workers, max(hosts, default=0), spot=how.spot)
-    return Workload(["tune" if found.trials else "run", recipe.name, "--out", out], pods, changes)
+    words = ["tune" if found.trials else "run", recipe.file or recipe.name, "--out", out]
+    return Workload(words, pods, changes)
 
 
 def _of_the_run(changes: Mapping[str, Any]) -> dict[str, Any]:

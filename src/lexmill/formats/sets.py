@@ -18,6 +18,11 @@ from lexmill.runtime.tables import Row
 D = TypeVar("D")
 
 
+def named_sets(patterns: Sequence[str], side: str = "test") -> dict[str, tuple[str]]:
+    """Each path as a set of its own, by its name."""
+    return {name: (own,) for name, own in zip(set_names(patterns, side), patterns, strict=True)}
+
+
 def set_names(patterns: Sequence[str], side: str = "test") -> list[str]:
     """`side` for one set of files. Several add the shortest ends that tell their paths apart."""
     if len(patterns) < 2:

@@ -9,7 +9,7 @@ from lexmill.recipes.adaptive_questions.checks import TARGETS
 from lexmill.recipes.adaptive_questions.tutor import GENERATOR
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Facts, Step
 
 _DIAGONAL = [(0.0, 0.0), (1.0, 1.0)]
@@ -27,7 +27,7 @@ def collect_results(is_simulated: bool, steps: Mapping[str, Step]) -> Results:
                 key = column_key(f"{side} {system} {part}").removesuffix("_all")
                 metrics |= {f"{key}_auc": auc, f"{key}_auc_spread": spread}
     blocks = [block for side in [*scored][-1:] for block in _tracers(f"{side} {who}", scored[side])]
-    parts = {steps["train"].path("model"): "", steps["card"].path("files"): ""}
+    parts = model_parts(steps["train"], steps["card"])
     if "control" in steps:
         metrics |= steps["control"].facts()["metrics"]
         blocks += _control(who, steps["control"].facts())

@@ -16,6 +16,7 @@ from lexmill.formats.writing import write_rows
 from lexmill.recipes.artifacts.classifier import VIEWS
 from lexmill.recipes.artifacts.settings import Filtering
 from lexmill.runtime import tables
+from lexmill.runtime.errors import UserError
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
 from lexmill.tasks.base import Array
@@ -41,6 +42,8 @@ def partition(
         t for row in rows("premise", "hypothesis") for t in row["premise"] + row["hypothesis"]
     }
     vectors = vectors_of(sorted(tokens | {part for t in tokens for part in t.split("_")}), source)
+    if not vectors:
+        raise UserError("No word of the pairs has a vector. Name others, or set aflite.run=no.")
     for token in tokens - vectors.keys():  # a concept without a vector is the mean of its words
         if parts := [vectors[part] for part in token.split("_") if part in vectors]:
             vectors[token] = np.mean(parts, 0)

@@ -10,7 +10,7 @@ from lexmill.recipes.artifacts.classifier import VIEWS
 from lexmill.recipes.artifacts.clues import EXPECTED
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Dots, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Facts, Step
 
@@ -43,7 +43,7 @@ def collect_results(examples: int, sides: Sequence[str], steps: Steps) -> Result
     read = (side for side in sides if f"read-{side}" in steps)
     blocks.append(Funnel("Pairs read", [manifests.stage(s, steps[f"read-{s}"]) for s in read]))
     folders = {
-        "model": {steps["train"].path("model"): "", steps["card"].path("files"): ""},
+        "model": model_parts(steps["train"], steps["card"]),
         "tables": {steps[name].path("files"): "" for name in ("pmi", "aflite") if name in steps},
     }
     headline = [key for key in metrics if key.endswith("_accuracy")]

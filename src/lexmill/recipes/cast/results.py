@@ -7,7 +7,7 @@ from lexmill.formats.records import column_key
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Dots, Figures, Table
 from lexmill.report.translations import translation_blocks
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 
 
@@ -52,7 +52,7 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
         blocks.append(
             manifests.loss_curves("Loss", {n: steps[n] for n in ("first", "train") if n in steps})
         )
-        folders["model"] = {steps["train"].path("model"): "", steps["card"].path("files"): ""}
+        folders["model"] = model_parts(steps["train"], steps["card"])
     headline = [
         k for k in metrics if k.endswith(("_bleu", "_exact")) and not k.startswith("lookup")
     ]

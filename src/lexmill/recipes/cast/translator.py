@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from lexmill.formats import writing
 from lexmill.formats.archives import open_members
+from lexmill.formats.cells import as_cell
 from lexmill.formats.columns import Columns
 from lexmill.formats.grids import read_grid
 from lexmill.inference.applied import Applied
@@ -88,7 +89,7 @@ class HeaderTranslator(Applied):
             dialect: dict[str, Any] = {"delimiter": "," if suffix == "csv" else "\t"}
             dialect = grid.dialect if member.suffix == suffix else dialect
             header = [
-                old if new in (None, old) else writing.as_cell(" ".join(new.split()))
+                old if new in (None, old) else as_cell(" ".join(new.split()))
                 for old, new in zip(grid.header, found, strict=True)
             ]
             writer = csv.writer(text, lineterminator="\n", **dialect)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Dots, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Facts, Step
 
@@ -38,7 +38,7 @@ def collect_results(trained: tuple[Step, Step] | None, scored: Mapping[str, Scor
     if trained:
         metrics |= manifests.training_metrics(trained[0])
         blocks.append(manifests.loss_curves("Loss", {"model": trained[0]}))
-        folders["model"] = {trained[0].path("model"): "", trained[1].path("files"): ""}
+        folders["model"] = model_parts(trained[0], trained[1])
     shown = [own.as_text() for own in blocks if isinstance(own, Table)]
     summary = "\n\n".join(shown) or f"training loss {metrics['train_loss']:.3f}"
     return Results(metrics, blocks, folders, summary, headline)

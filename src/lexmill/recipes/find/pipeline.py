@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lexmill.formats.columns import Columns
 from lexmill.formats.labels import label_key
-from lexmill.formats.sets import or_sample, set_names
+from lexmill.formats.sets import named_sets, or_sample
 from lexmill.formats.splitting import plan_sides
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
@@ -34,7 +34,7 @@ def plan_find(settings: Settings, plan: Plan) -> Callable[[], Results]:
     if not (settings.data.train or data.answers) and settings.disable == Policy():
         settings = replace(settings, disable=Policy(words=("gender",), share=0.5))
     require_own_rows({"train": data.train, "dev": data.dev, "test": data.test})
-    tests = {name: (own,) for name, own in zip(set_names(data.test), data.test, strict=True)}
+    tests = named_sets(data.test)
     columns = Columns(data.text_column, label=data.label_column)
     read = {
         name: plan.add(

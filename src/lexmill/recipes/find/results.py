@@ -8,7 +8,7 @@ import numpy as np
 from lexmill.formats.records import column_key
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Clouds, Dots, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Facts, Step
 
 _MEASURES = {"accuracy": "accuracy", "macro_f1": "macro F1", "fped": "FPED", "fned": "FNED"}
@@ -43,7 +43,7 @@ def collect_results(sides: Sequence[str], steps: Mapping[str, Step]) -> Results:
         manifests.loss_curves("Loss", {name: steps[key] for name, key in models.items()}),
     ]
     folders = {
-        "model": {steps[models[final]].path("model"): "", steps["card"].path("files"): ""},
+        "model": model_parts(steps[models[final]], steps["card"]),
         "review": {steps["clouds"].path("files"): ""},
     }
     scores = table.as_text() if rows else "No row is held out. Give data.test to get scores."

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from lexmill.formats.columns import Kind
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Figures, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Step
 
@@ -50,7 +50,7 @@ def collect_results(kind: Kind, steps: Mapping[str, Step]) -> Results:
     lines += [f"{name:20}{value:.3f}" for name, value in scores.items()] or [
         "No rows are held out, so there are no scores."
     ]
-    folders = {"model": {steps["train"].path("model"): "", steps["card"].path("files"): ""}}
+    folders = {"model": model_parts(steps["train"], steps["card"])}
     return Results(metrics, blocks, folders, "\n".join(lines), list(scores))
 
 

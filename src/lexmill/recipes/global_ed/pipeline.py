@@ -7,7 +7,7 @@ import msgspec
 
 from lexmill.formats.entities import Columns
 from lexmill.formats.mentions import read_documents
-from lexmill.formats.sets import or_sample, set_names, take_share
+from lexmill.formats.sets import named_sets, or_sample, take_share
 from lexmill.linking.candidates import Lookup
 from lexmill.linking.mixing import MODEL_ALONE, Mix
 from lexmill.linking.steps import write_card
@@ -54,7 +54,7 @@ def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
         return plan.add(f"{name}-titles", titles.settle_titles, raw, files)
 
     given = {"train": data.train, "dev": data.dev}
-    given |= {n: (p,) for n, p in zip(set_names(data.test), data.test, strict=True)}
+    given |= named_sets(data.test)
     sets = {name: read(name, patterns) for name, patterns in given.items() if patterns}
     encoder = find_encoder(settings.encoder)
     plan.add("persons", persons.list_persons, _file(data.persons), files.pages)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lexmill.formats.columns import Columns
-from lexmill.formats.sets import or_sample, plan_held_out, require_apart, set_names
+from lexmill.formats.sets import named_sets, or_sample, plan_held_out, require_apart
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
 from lexmill.recipes.kalm import gazetteers
@@ -33,9 +33,7 @@ def plan_kalm(settings: Settings, plan: Plan) -> Callable[[], Results]:
         raise UserError("kalm's LSTM goes word by word, which ZeRO 3 cannot. Take train.zero=2.")
     shares = _shares(settings, len(lists))
     entries = plan.add("lists", gazetteers.read_lists, lists, data.name_columns)
-    given = {"dev": data.dev} | {
-        n: (p,) for n, p in zip(set_names(data.test), data.test, strict=True)
-    }
+    given = {"dev": data.dev} | named_sets(data.test)
     sets = {
         n: plan.add(f"read-{n}", read_tagged, find_inputs(own), [*lists], True)
         for n, own in given.items()

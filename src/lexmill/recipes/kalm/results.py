@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lexmill.recipes.kalm.settings import ABLATIONS, Settings
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Figures, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 from lexmill.tagging import scores
 
@@ -50,7 +50,7 @@ def collect_results(
     sizes = {kind: f"{size:,}" for kind, size in main.start.facts()["sizes"].items()}
     trainings = {"tagger": main.training} | {name: own[0] for name, own in losses.items()}
     blocks += [Figures("Words in each vocabulary", sizes), manifests.loss_curves("Loss", trainings)]
-    folders = {"model": {main.training.path("model"): "", main.card.path("files"): ""}}
+    folders = {"model": model_parts(main.training, main.card)}
     if sets:
         folders["predictions"] = {main.scored[name].path("files"): "" for name in sets}
     summary = "\n\n".join(table.as_text() for table in shown)

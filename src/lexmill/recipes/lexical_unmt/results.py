@@ -6,7 +6,7 @@ from lexmill.recipes.lexical_unmt.network import LANGUAGES
 from lexmill.report import manifests
 from lexmill.report.blocks import Dots, Funnel, Table
 from lexmill.report.translations import translation_blocks
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 
 _MEASURES = {"cosine": "Cosine", "csls": "CSLS", "same": "The same string", "coverage": "Coverage"}
@@ -61,7 +61,7 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
         ),
     ]
     own = [one for name, one in scored.items() if not name.startswith("copy")]
-    folders = {"model": {steps["train"].path("model"): "", steps["card"].path("files"): ""}}
+    folders = {"model": model_parts(steps["train"], steps["card"])}
     folders |= {"predictions": {one.path("files"): "" for one in own}} if own else {}
     shown = (one.as_text() for one in blocks if isinstance(one, Table) and not one.folded)
     outcome = [counts for one in own[-2:] for counts in one.facts()["counts"]] or None

@@ -9,7 +9,7 @@ from lexmill.recipes.multimodal_qe.settings import Settings
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Table
 from lexmill.report.comparison import significance
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Step
 
@@ -61,7 +61,7 @@ def collect_results(
     rows = [[name, *(own.get(k, "") for k in _MEASURES)] for name, own in scores.items()]
     main = Table("Scores", ["Model and rows", *_MEASURES], rows)
     blocks += [manifests.loss_curves("Loss", {"model": model})] if is_neural else []
-    folders = {"model": {model.path("model"): "", card.path("files"): ""}}
+    folders = {"model": model_parts(model, card)}
     headline = [
         f"{n}_{k}" for n, own in scores.items() if n.startswith(("dev", "test")) for k in own
     ]

@@ -9,7 +9,7 @@ from lexmill.formats.records import column_key
 from lexmill.recipes.narrative.settings import Flow
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Clouds, Curves, Dots, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import tables
 from lexmill.runtime.steps import Facts, Step
 
@@ -47,7 +47,7 @@ def collect_results(flow: Flow, steps: Mapping[str, Step]) -> Results:
         if f1:
             blocks.append(Table("The tagger of events", ["Rows", "F1"], [*f1.items()], note))
         blocks.append(manifests.loss_curves("Loss", {"tagger": steps["train"]}))
-        folders["model"] = {steps["train"].path("model"): "", steps["card"].path("files"): ""}
+        folders["model"] = model_parts(steps["train"], steps["card"])
     shown = (own.as_text() for own in blocks if isinstance(own, Table) and not own.folded)
     headline = [key for key in metrics if key.endswith(("_effect", "_f1"))]
     return Results(metrics, blocks, folders, "\n\n".join(shown), headline)

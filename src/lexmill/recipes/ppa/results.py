@@ -5,7 +5,7 @@ from statistics import fmean
 
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 
 
@@ -34,7 +34,7 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
     table = Table("Scores by language", ["Score", *codes], rows)
     trainings = {name: one for name, one in under("model-").items() if "curve" in one.facts()}
     folders = {
-        name: {one.path("model"): "", steps[f"{name.partition('-')[0]}-card"].path("files"): ""}
+        name: model_parts(one, steps[f"{name.partition('-')[0]}-card"])
         for name, one in trainings.items()
         if not name.endswith("-frozen")
     }
@@ -45,7 +45,7 @@ def collect_results(steps: Mapping[str, Step]) -> Results:
         metrics |= manifests.training_metrics(aligned)
         if dev := steps.get("dev-retrieval"):
             metrics["dev_retrieval"] = dev.facts()["accuracy"]
-        folders["model"] = {aligned.path("model"): "", steps["align-card"].path("files"): ""}
+        folders["model"] = model_parts(aligned, steps["align-card"])
         stages = [manifests.stage(f"Curated, {code}", s) for code, s in under("curated-").items()]
         stages.append(manifests.stage("Pairs to align on", steps["pairs"]))
         blocks += [

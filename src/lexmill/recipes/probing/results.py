@@ -8,7 +8,7 @@ import scipy.stats
 from lexmill.formats.records import column_key
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Dots, Grids, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Facts, Step
 
 ENCODERS = ("encoder", "control")
@@ -45,7 +45,7 @@ def collect_results(anchors: Sequence[str], steps: Mapping[str, Step]) -> Result
         manifests.loss_curves("Loss, summed over the probes", {"encoder": steps["train"]}),
     ]
     metrics |= manifests.training_metrics(steps["train"])
-    folders = {"model": {steps["encoder"].path("model"): "", steps["card"].path("files"): ""}}
+    folders = {"model": model_parts(steps["encoder"], steps["card"])}
     return Results(metrics, blocks, folders, table.as_text(), headline)
 
 

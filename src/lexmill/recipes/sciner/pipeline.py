@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from lexmill.formats.sets import or_sample, require_apart, set_names
+from lexmill.formats.sets import named_sets, or_sample, require_apart, set_names
 from lexmill.inference.cards import Card
 from lexmill.inference.settings import Prediction
 from lexmill.inference.steps import predict_rows, write_card
@@ -12,7 +12,7 @@ from lexmill.recipes.sciner.settings import Data, Settings
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Funnel
 from lexmill.report.comparison import significance
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model, find_model
@@ -27,7 +27,7 @@ def plan_sciner(settings: Settings, plan: Plan) -> Callable[[], Results]:
     data = or_sample(settings.data, __package__, train="train.conll", test="test.conll")
     seed, most = settings.seed, settings.passage_words
     given = {"train": data.train, "dev": data.dev}
-    given |= {name: (own,) for name, own in zip(set_names(data.test), data.test, strict=True)}
+    given |= named_sets(data.test)
     require_apart(given)
     sets = {name: _read(plan, name, own, settings) for name, own in given.items() if own}
     train = sets.pop("train")
@@ -41,7 +41,7 @@ def plan_sciner(settings: Settings, plan: Plan) -> Callable[[], Results]:
     training = plan_training(plan, "train", task, settings.train, seed, passages, dev)
     own = {"passage_words": most}
     card = Card("tag", settings.max_length, head=settings.head, recipe="sciner", own=own)
-    parts = {training.path("model"): "", plan.add("card", write_card, card).path("files"): ""}
+    parts = model_parts(training, plan.add("card", write_card, card))
     found, scored = {}, {}
     for name, table in sets.items():
         asked = Model.trained_by(training), card, Prediction(), table, PaperTagger

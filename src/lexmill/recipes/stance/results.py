@@ -9,7 +9,7 @@ from lexmill.recipes.stance.labels import AGAINST, IN_FAVOUR, MEANINGS
 from lexmill.recipes.stance.network import WEIGHTS_FILE
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime import storage, tables
 from lexmill.runtime.steps import Facts, Step, step
 
@@ -67,5 +67,5 @@ def collect_results(
         for name, one in read.items()
         for why, count in one.facts()["rejected"].items()
     )
-    folders = {"model": {training.path("model"): "", steps["card"].path("files"): ""}}
+    folders = {"model": model_parts(training, steps["card"])}
     return Results(metrics, blocks, folders, "\n".join([*dropped, table.as_text()]), headline)

@@ -6,7 +6,7 @@ from lexmill.recipes.syntax.grammar import DECLARATIVE, PREFIXES
 from lexmill.recipes.syntax.scoring import ALL
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Funnel, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 
 _MAIN = ("exact_match", "first_word", "second_word")
@@ -43,7 +43,7 @@ def collect_results(scored: Mapping[int, Step], steps: Mapping[str, Step] | None
         funnel = Funnel("Training data", [manifests.stage("Sentences", steps["train-tokens"])])
         blocks += [manifests.loss_curves("Loss", {"model": training}), funnel]
         folders = {
-            "model": {training.path("model"): "", steps["card"].path("files"): ""},
+            "model": model_parts(training, steps["card"]),
             "predictions": {
                 one.path("files"): f"checkpoint-{n}" for n, one in scored.items() if sets
             },

@@ -6,7 +6,7 @@ from lexmill.linking.mixing import remark
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Funnel, Table
 from lexmill.retrieval.building import folders_of
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 
 
@@ -46,7 +46,7 @@ def collect_results(
         Funnel("Training data", [manifests.stage("Mentions to train on", steps["train-pairs"])]),
     ]
     folders = {
-        "model": {last.path("model"): "", steps["card"].path("files"): ""},
+        "model": model_parts(last, steps["card"]),
         "index": folders_of(index),
         "generator": {steps["encoder"].path("model"): ""},
     }

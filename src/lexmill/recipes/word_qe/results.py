@@ -8,7 +8,7 @@ from lexmill.formats.records import column_key
 from lexmill.recipes.word_qe.scoring import MEASURES, PARTS
 from lexmill.report import manifests
 from lexmill.report.blocks import Block, Curves, Table
-from lexmill.running import Results
+from lexmill.running import Results, model_parts
 from lexmill.runtime.steps import Step
 
 ALL = "all"
@@ -63,7 +63,7 @@ def collect_results(
     for name, tested in others.items():
         metrics |= {key: value for key, value in _flat(name, tested).items() if key.endswith(MAIN)}
     blocks.append(manifests.loss_curves("Loss", {"model": main.training}))
-    folders = {"model": {main.training.path("model"): "", card.path("files"): ""}}
+    folders = {"model": model_parts(main.training, card)}
     folders |= {"predictions": {main.scores.path("files"): ""}} if main.tested() else {}
     headline = [key for key in _flat("", scores) if key.endswith(MAIN)]
     return Results(metrics, blocks, folders, "\n\n".join(t.as_text() for t in shown), headline)

@@ -14,7 +14,9 @@ def best_places(gains: Array) -> Array:
     `gains[i, j]` with i < j is what it is worth that j comes before i. A word without a preference
     so stays beside a neighbour.
     """
-    cuts = _parse(np.pad((np.triu(gains, 1) - 1e-6).cumsum(0).cumsum(1), (1, 0)))
+    sums = np.zeros((len(gains) + 1,) * 2)
+    sums[1:, 1:] = (np.triu(gains, 1) - 1e-6).cumsum(0).cumsum(1)
+    cuts = _parse(sums)
     places, spans = np.zeros(len(gains), int), [(0, len(gains), 0)]
     for start, end, place in spans:
         if (cut := cuts[start, end]) > 0:

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numba
 import numpy as np
 import safetensors.numpy
 import scipy.sparse
@@ -30,9 +31,9 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 def features(words: Sequence[str]) -> Array:
     """Of shape (pairs, features), with the pairs as `np.triu_indices` lists them."""
-    size, (i, j) = len(words), np.triu_indices(len(words), 1)
-    described = np.array([*map(_described, words)], np.uint64)
-    word, kind, is_short = np.pad(described, ((1, 1), (0, 0))).T
+    size, (i, j) = len(words), _pairs(len(words))
+    edge = (0, 0, False)
+    word, kind, is_short = np.array([edge, *map(_described, words), edge], np.uint64).T
     a, b = i + 1, j + 1  # their places after the padding
     far = np.searchsorted(_DISTANCES, j - i, "right")
     left = np.searchsorted(_DISTANCES, size - j, "right")
@@ -76,12 +77,28 @@ def features(words: Sequence[str]) -> Array:
         [between[0], left],
         [np.where(last > a, word[last], 0), word[past]],
     ]
-    hashes = np.zeros((len(parts), len(i)), np.uint64)
-    for number, (own, part) in enumerate(zip(hashes, parts, strict=True)):
-        own += np.uint64(number)
-        for values in part:
-            own[:] = (own * _MIXER ^ values.astype(np.uint64)) * _MIXER
-    return (hashes >> np.uint64(40)).astype(np.int32).T % BUCKETS
+    values = np.array([own for part in parts for own in part], np.uint64)
+    buckets: Array = _buckets(values, np.array([len(part) for part in parts]))
+    return buckets
+
+
+@numba.njit(cache=True)
+def _buckets(values: Array, sizes: Array) -> Array:
+    """Hashes each feature's number with its `sizes[number]` rows of `values`."""
+    buckets, first = np.empty((values.shape[1], len(sizes)), np.int32), 0
+    for number, size in enumerate(sizes):
+        for pair in range(values.shape[1]):
+            mixed = np.uint64(number)
+            for value in values[first : first + size, pair]:
+                mixed = (mixed * _MIXER ^ value) * _MIXER
+            buckets[pair, number] = (mixed >> np.uint64(40)) % np.uint64(BUCKETS)
+        first += size
+    return buckets
+
+
+@lru_cache(maxsize=LONGEST)
+def _pairs(size: int) -> tuple[Array, ...]:
+    return np.triu_indices(size, 1)
 
 
 def learn(sentences: Sequence[tuple[Sequence[str], links.Links]], cost: float) -> Array:
@@ -89,7 +106,7 @@ def learn(sentences: Sequence[tuple[Sequence[str], links.Links]], cost: float) -
     rows, labels, count = [], [], 0
     for words, linked in (own for own in sentences if len(own[0]) <= LONGEST):
         wanted = btg.wanted_swaps(btg.target_places(linked, len(words)))
-        places, (i, j) = btg.best_places(wanted), np.triu_indices(len(words), 1)
+        places, (i, j) = btg.best_places(wanted), _pairs(len(words))
         rows.append(features(words)[said := wanted[i, j] != 0])
         labels.append((places[i] > places[j])[said])
         if (count := count + said.sum()) > MOST_PAIRS:
@@ -109,7 +126,7 @@ def reorder(weights: Array, words: Sequence[str]) -> Array:
     """Each word's new place."""
     gains = np.zeros((len(words), len(words)))
     if len(words) > 1:
-        gains[np.triu_indices(len(words), 1)] = weights[features(words)].sum(1).clip(-1, 1)
+        gains[_pairs(len(words))] = weights[features(words)].sum(1).clip(-1, 1)
     return btg.best_places(gains)
 
 
