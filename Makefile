@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-ray test-rest install
+.PHONY: demo test test-ray test-rest test-gpu install
 
 demo: install
 	$(BIN)/lexmill run argctrl ray=always --out runs/demo
@@ -11,7 +11,7 @@ test: install
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(MAKE) --jobs=2 --keep-going test-ray test-rest
+	CUDA_VISIBLE_DEVICES= $(MAKE) --jobs=2 --keep-going test-ray test-rest
 
 # The tests on Ray wait much of the time, so the others take the cores that they leave idle.
 test-ray: install
@@ -19,6 +19,9 @@ test-ray: install
 
 test-rest: install
 	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest -q -m 'not ray' -p no:cacheprovider
+
+test-gpu: install
+	$(BIN)/pytest -q tests/test_gpu.py
 
 install: .venv/installed
 

@@ -5,7 +5,7 @@
 
 DATA holds ppa/ntrex. `--random --shrink` takes the second form through in seconds on any machine.
 Beside torch, transformers, accelerate and pyarrow, it needs `src` on PYTHONPATH, and msgspec, isal,
-indexed-bzip2, backports.zstd and tensorboardX.
+indexed-bzip2 and tensorboardX. With backports.zstd it runs on Python 3.12, as GPU hosts often have.
 
 Each contender runs in a process of its own. Its first steps, which may compile, are not timed.
 """
@@ -25,6 +25,11 @@ from pathlib import Path
 import numpy as np
 import torch
 import transformers
+
+with suppress(ImportError):
+    import backports.zstd
+
+    sys.modules.setdefault("compression", backports)
 
 ON_GPU = torch.cuda.is_available()
 PUBLISHED_PEAKS = {"H100": 989e12, "H200": 989e12, "A100": 312e12}  # dense bf16, SXM boards

@@ -1,5 +1,5 @@
 # docker build --file platform/cpu.Dockerfile --tag lexmill:cpu .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # Ray's launcher needs ssh and rsync, and `train.compile` a compiler.
 RUN apt-get update \

@@ -1,10 +1,13 @@
 # docker build --file platform/gpu.Dockerfile --tag lexmill:gpu .
 # Torch brings its own CUDA libraries. DeepSpeed also looks for the toolkit's compiler.
 FROM nvidia/cuda:13.0.1-devel-ubuntu24.04
+COPY --from=python:3.14-slim-bookworm /usr/local /usr/local
 
 # Ray's launcher needs ssh and rsync, and `train.compile` a compiler.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ openssh-client rsync python3-dev python3-venv \
+    && apt-get install --yes --no-install-recommends g++ openssh-client rsync \
+        ca-certificates libbz2-1.0 libffi8 liblzma5 libsqlite3-0 libssl3t64 libzstd1 netbase \
+    && ldconfig \
     && rm -rf /var/lib/apt/lists/* \
     && userdel --remove ubuntu \
     && useradd --uid 1000 --user-group --create-home lexmill

@@ -11,6 +11,7 @@ import lexmill
 from lexmill import UserError
 from lexmill.recipes.lexical_unmt import mapping
 from lexmill.recipes.lexical_unmt.settings import Objective
+from lexmill.recipes.lexical_unmt.skipgram import SkipGram
 from lexmill.recipes.lexical_unmt.tasks import Unsupervised
 from lexmill.runtime.models import find_model
 from lexmill.tasks.base import load_tokenizer
@@ -160,3 +161,21 @@ def test_unfit_data_is_refused_before_anything_is_learnt(tmp_path, key, name, ca
     with pytest.raises(UserError, match=cause):
         lexmill.run("lexical-unmt", KEYS | keys, out=tmp_path / "out")
     assert not list(tmp_path.glob("out/steps/subwords-*"))
+
+
+@pytest.mark.parametrize("ngrams", [False, True])
+def test_tokens_of_the_same_contexts_get_like_vectors_and_the_same_each_time(ngrams):
+    random = np.random.default_rng(0)
+    sentences = np.arange(3000).repeat(8)
+    text = sentences % 4 * 50 + random.integers(0, 50, len(sentences))  # four topics of 50 tokens
+    tokens = ["".join(random.choice([*"abcdefghijklmnopqrstuvwxyz"], 3)) for _ in range(200)]
+
+    def vectors():
+        model = SkipGram(tokens, np.bincount(text) / len(text), 16, 5, ngrams, seed=0)
+        for epoch in range(3):
+            model.learn(text, sentences, epoch / 3)
+        return mapping.normalised(model.vectors())
+
+    cosines = (found := vectors()) @ found.T - 2 * np.eye(200)
+    assert (cosines.argmax(1) // 50 == np.arange(200) // 50).all()
+    assert np.array_equal(found, vectors())

@@ -4,16 +4,11 @@ import bz2
 import gzip
 import json
 import re
-import sys
 import tarfile
 from pathlib import Path
 
+from compression import zstd
 from fastwarc.warc import ArchiveIterator, WarcRecordType
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 LONG_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}
 

@@ -11,12 +11,10 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import lexmill
 from lexmill.runtime.errors import UserError, redact
-
-T = TypeVar("T")
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
@@ -194,7 +192,7 @@ def _k8s(arguments: argparse.Namespace) -> None:
     print(as_yaml(_call(lexmill.k8s, arguments)), end="")
 
 
-def _call(function: Callable[..., T], arguments: argparse.Namespace) -> T:
+def _call[T](function: Callable[..., T], arguments: argparse.Namespace) -> T:
     """An option whose name has a dot is a setting."""
     from lexmill.runtime import settings
 

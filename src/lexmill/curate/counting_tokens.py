@@ -7,7 +7,7 @@ import functools
 import string
 import unicodedata
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -18,7 +18,6 @@ Kinds = NDArray[np.uint16]
 Hashes = NDArray[np.uint64]
 Integers = NDArray[np.int64]
 Cuts = NDArray[np.bool_]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 TERMINALS = ".!?。！？．｡‼‽⁇⁈⁉।॥؟۔።"  # noqa: RUF001
 
@@ -41,8 +40,8 @@ _ABBREVIATIONS = _packed(
 )
 
 
-def kernel(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(cache=True)(function))
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True)(function))
 
 
 @functools.cache

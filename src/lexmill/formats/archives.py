@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, TypeVar
+from typing import IO
 
 from lexmill.runtime import reading
 from lexmill.runtime.compression import DAMAGE, plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
-
-T = TypeVar("T")
 
 _HIDDEN = re.compile(r"(^|/)(\.[^/.]|__MACOSX)")
 _OFFICE_SUFFIX = re.compile(r"xls[xmb]?|od[st]|docx?|numbers|pages|pdf|rtf")
@@ -46,7 +44,9 @@ class Member:
         )
 
 
-def each_member(read: Callable[[Member], Iterable[T]], files: Iterable[InputFile]) -> Iterator[T]:
+def each_member[T](
+    read: Callable[[Member], Iterable[T]], files: Iterable[InputFile]
+) -> Iterator[T]:
     """What `read` gives for each file, or each file in an archive. An empty one gives nothing."""
     for file in files:
         with open_members(file) as members:

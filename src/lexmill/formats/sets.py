@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import resources
-from typing import TypeVar
 
 from lexmill.formats.records import column_key
 from lexmill.runtime import shards, storage, tables
@@ -14,8 +13,6 @@ from lexmill.runtime.progress import log
 from lexmill.runtime.settings import override
 from lexmill.runtime.steps import Facts, Plan, Step, step
 from lexmill.runtime.tables import Row
-
-D = TypeVar("D")
 
 
 def named_sets(patterns: Sequence[str], side: str = "test") -> dict[str, tuple[str]]:
@@ -54,7 +51,7 @@ def sample_folder(package: str) -> str:
     return str(resources.files(package) / "sample")
 
 
-def or_sample(data: D, package: str, **files: str) -> D:
+def or_sample[D](data: D, package: str, **files: str) -> D:
     """A recipe's data settings, with these files of its sample if the first one is not given."""
     needed = next(iter(files))
     if getattr(data, needed):

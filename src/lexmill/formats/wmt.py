@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import IO, TypeVar
+from typing import IO
 
 import pyarrow as pa
 
@@ -18,8 +18,6 @@ from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
-
-T = TypeVar("T")
 
 KINDS = ("source", "word", "gap")
 SOURCE_NAMES, MT_NAMES = ("src", "source", "original"), ("mt", "translation", "tgt", "target")
@@ -105,7 +103,7 @@ def read_wmt(parts: Parts) -> Iterator[Row]:
             blank = []
 
 
-def merged(gaps: Sequence[T], words: Sequence[T]) -> list[T]:
+def merged[T](gaps: Sequence[T], words: Sequence[T]) -> list[T]:
     """A gap, a word, a gap and so on."""
     return [*itertools.chain(*zip(gaps, words, strict=False)), *gaps[-1:]]
 

@@ -3,18 +3,17 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from statistics import fmean
-from typing import TypeVar
-
-L = TypeVar("L", bound=Hashable)
 
 
-def f1_by_label(gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) -> dict[L, float]:
+def f1_by_label[L: Hashable](
+    gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]
+) -> dict[L, float]:
     hits = Counter(g for g, p in zip(gold, predicted, strict=True) if g == p)
     mentions = Counter(gold) + Counter(predicted)
     return {label: 2 * hits[label] / max(mentions[label], 1) for label in labels}
 
 
-def macro_f1(gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) -> float:
+def macro_f1[L: Hashable](gold: Sequence[L], predicted: Sequence[L], labels: Sequence[L]) -> float:
     return sum(f1_by_label(gold, predicted, labels).values()) / len(labels)
 
 

@@ -6,12 +6,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 Span = tuple[int, int, str]
 """The first word, the word after the last, and the label."""
 
-S = TypeVar("S")
 
 _TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -75,12 +74,12 @@ class Counts(NamedTuple):
         return {"precision": precision, "recall": recall, "f1": self.f1}
 
 
-def counts_by(group: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, Counts]:
+def counts_by[S](group: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, Counts]:
     sides = [Counter(map(group, spans)) for spans in (gold & found, found, gold)]
     return {name: Counts(*(side[name] for side in sides)) for name in sorted(sides[1] | sides[2])}
 
 
-def span_scores(label: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, float]:
+def span_scores[S](label: Callable[[S], str], gold: Set[S], found: Set[S]) -> dict[str, float]:
     """Micro precision, recall and F1, and the mean F1 of the labels that either side has."""
     by_label = [own.f1 for own in counts_by(label, gold, found).values()]
     return Counts.of(gold, found).scores() | {"macro_f1": fmean(by_label or [0])}

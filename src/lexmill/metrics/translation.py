@@ -37,7 +37,7 @@ def sign_p(first: ArrayLike, second: ArrayLike) -> float:
     """A sentence wins if it would raise the second's BLEU (Collins et al. 2005)."""
     import scipy.stats
 
-    total = np.sum(second, 0)
+    total = np.asarray(second).sum(0)
     gains = np.array([_bleu(total + own) for own in np.subtract(first, second)]) - _bleu(total)
     count = int((gains != 0).sum())
     return float(scipy.stats.binom.sf((gains > 0).sum() - 1, count, 0.5))

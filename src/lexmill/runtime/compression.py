@@ -6,18 +6,13 @@ import io
 import lzma
 import os
 import re
-import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
 
 import indexed_bzip2
+from compression import zstd
 from isal import igzip, isal_zlib
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 DAMAGE: tuple[Any, ...] = (EOFError, gzip.BadGzipFile, zlib.error, isal_zlib.error, zstd.ZstdError)
 

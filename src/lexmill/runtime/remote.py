@@ -5,11 +5,9 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from lexmill.runtime.errors import UserError
-
-T = TypeVar("T")
 
 ATTEMPTS = 8
 FIRST_WAIT = 0.5
@@ -22,7 +20,7 @@ def version_of(info: dict[str, Any]) -> list[Any]:
     return [info.get(key) for key in keys]
 
 
-def retried(action: Callable[[], T], name: str) -> T:
+def retried[T](action: Callable[[], T], name: str) -> T:
     attempt = 0
     while True:
         attempt += 1

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lexmill.runtime import profiles
 from lexmill.runtime.errors import UserError
@@ -15,7 +15,6 @@ MOST_NODES = 2000
 """Of one group, that count."""
 GROUPS = "LEXMILL_NODE_GROUPS"
 
-T = TypeVar("T")
 Node = Mapping[str, float]
 
 
@@ -79,7 +78,7 @@ def beside_driver() -> dict[str, Any]:
     return {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
 
 
-def ask_nodes(question: Callable[[], T], but: Collection[str] = ()) -> dict[str, tuple[str, T]]:
+def ask_nodes[T](question: Callable[[], T], but: Collection[str] = ()) -> dict[str, tuple[str, T]]:
     """By id, each other node's address and answer. On return, Ray knows which nodes are dead."""
     import ray
 

@@ -6,9 +6,6 @@ The planner cuts a step's input tables by itself. What is here is for work that 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -37,7 +34,7 @@ def taking(rows: int) -> Iterator[Sample]:
         current = None
 
 
-def first(items: Sequence[T]) -> Sequence[T]:
+def first[T](items: Sequence[T]) -> Sequence[T]:
     """All of them, unless a sample is being taken."""
     if current is None:
         return items

@@ -7,15 +7,13 @@ import typing
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 import yaml
 
 from lexmill.runtime import reading, storage
 from lexmill.runtime.errors import UserError, suggest
-
-T = TypeVar("T")
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
@@ -27,17 +25,17 @@ MAX_CHARS, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 20
 """Of a file of settings."""
 
 
-def placement(default: T) -> T:
+def placement[T](default: T) -> T:
     """Declares a field that says where or how work runs. It stays out of a step's hash."""
     return _field(default, {"placement": True})
 
 
-def added(default: T) -> T:
+def added[T](default: T) -> T:
     """Declares a field that stored runs do not know. At its default, it leaves their hashes be."""
     return _field(default, {"unhashed": default})
 
 
-def _field(default: T, metadata: dict[str, Any]) -> T:
+def _field[T](default: T, metadata: dict[str, Any]) -> T:
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)  # type: ignore[return-value]
     return dataclasses.field(default=default, metadata=metadata)
@@ -108,7 +106,7 @@ def _values(tree: Any, depth: int = 0) -> Iterator[Any]:
             yield from _values(inner, depth + 1)
 
 
-def override(settings: T, changes: Mapping[str, Any]) -> T:
+def override[T](settings: T, changes: Mapping[str, Any]) -> T:
     """A copy of `settings` with the values of dotted keys replaced."""
     for key, value in _dotted(changes):
         changed = _replace(settings, key.split("."), value, key)

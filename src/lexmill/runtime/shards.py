@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from lexmill.runtime import cluster, progress, storage, tables, workers
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.steps import Facts, Step
 from lexmill.runtime.tables import Output, Row
-
-T = TypeVar("T")
 
 # Ray takes seconds to start, so less work than this is done sooner without it.
 RAY_ROWS, RAY_MODEL_ROWS = 200_000, 20_000
@@ -30,7 +28,7 @@ def stable_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1
 
 
-def map_shards(
+def map_shards[T](
     table: Step,
     schema: pa.Schema,
     sources: Sequence[T],
@@ -67,7 +65,7 @@ def map_table(
     )
 
 
-def map_shuffled(
+def map_shuffled[T](
     table: Step,
     schema: pa.Schema,
     sources: Sequence[T],
@@ -152,7 +150,7 @@ def _finish(table: Step, count: int, pending: int, reports: Iterable[workers.Rep
     return tables.summarise(table, map(tables.shard_name, range(count)))
 
 
-def _unshuffled(
+def _unshuffled[T](
     sources: Sequence[T],
     split: Callable[[T], tuple[pa.Table, Any]],
     function: Callable[[int, pa.Table | None], Iterable[Output]],
@@ -162,7 +160,7 @@ def _unshuffled(
     return function(number, pa.concat_tables(parts) if any(parts) else None)
 
 
-def _marked(split: Callable[[T], tuple[pa.Table, Any]], pending: Any, source: T) -> pa.Table:
+def _marked[T](split: Callable[[T], tuple[pa.Table, Any]], pending: Any, source: T) -> pa.Table:
     rows, numbers = split(source)
     marked = rows.append_column("_bucket", pa.array(numbers, pa.int32()))
     return marked.filter(np.isin(numbers, pending))

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from lexmill.runtime import storage, workers
 from lexmill.runtime.errors import UserError
@@ -23,11 +23,8 @@ MANIFEST = "_manifest.json"
 Facts = dict[str, Any]
 """What a step has to say of its result. It goes into the manifest."""
 
-P = ParamSpec("P")
-F = TypeVar("F", bound=Callable[..., Facts])
 
-
-def step(*, version: int, uses_model: bool = False) -> Callable[[F], F]:
+def step[F: Callable[..., Facts]](*, version: int, uses_model: bool = False) -> Callable[[F], F]:
     """Marks a step's function. Raise `version` when a change to the code changes the result.
 
     With `uses_model`, it runs a model in its own process, so on a cluster a worker calls it.
@@ -124,7 +121,7 @@ class Plan:
     def __iter__(self) -> Iterator[Step]:
         return iter(self.work)
 
-    def add(
+    def add[**P](
         self,
         name: str,
         function: Callable[Concatenate[Step, P], Facts],

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,6 @@ SURVEYED = 1000
 _REPETITIVE = {"topic", "stance", "subreddit", "language", "src_lang", "tgt_lang", "created"}
 _TALLY_KEY = b"lexmill.tally"
 
-T = TypeVar("T")
 Row = dict[str, Any]
 
 
@@ -48,7 +47,7 @@ class Aside:
 
 
 Outcome = Row | Rejected
-Output: TypeAlias = Outcome | Aside | pa.Table
+type Output = Outcome | Aside | pa.Table
 """What a shard is written from. Many rows at once come as an Arrow table."""
 
 
@@ -168,7 +167,7 @@ def summarise(table: Step, shards: Iterable[str]) -> Facts:
     return {**total.facts(), "shards": sizes}
 
 
-def survey(look: Callable[[str], T], uris: Sequence[str]) -> list[T]:
+def survey[T](look: Callable[[str], T], uris: Sequence[str]) -> list[T]:
     """A brief look at each shard, in order. Of a crawl's 100,000, one by one would take hours."""
 
     def some(job: tuple[int, Sequence[str]]) -> tuple[int, list[T]]:
@@ -231,12 +230,12 @@ def read_rows(
         yield from shard_rows(uri, columns, where)
 
 
-def spread(items: list[T], count: int) -> list[T]:
+def spread[T](items: list[T], count: int) -> list[T]:
     """Evenly spaced, so that samples are not picked for looking good."""
     return items[:: max(len(items) // count, 1)][:count]
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def batched[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, size)):
         yield batch

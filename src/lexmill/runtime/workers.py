@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +17,13 @@ from lexmill.runtime import cluster, resources, sampling
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.faults import StorageFault
 
-T = TypeVar("T")
-
 Report = UserError | int
 """A mistake, or how much was done."""
 
 _ONE_BY_ONE: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
 
 
-def each(
+def each[T](
     work: Callable[[Any], T], jobs: Sequence[Any], *, large: bool, uses_model: bool = False
 ) -> Iterator[T]:
     if not jobs or not cluster.wanted(large=large and len(jobs) > 1):
@@ -96,7 +94,7 @@ def each_bucket(
     return _results(grouped.map_groups(lambda rows: _pack(commit(rows)), batch_format="pyarrow"))
 
 
-def beside_models(work: Callable[[], T]) -> T:
+def beside_models[T](work: Callable[[], T]) -> T:
     """Runs `work` on a node that can run a model. A cluster's head is small, and has no GPU."""
     is_joined = cluster.has_cluster() and not cluster.is_embedded()
     if sampling.current or not (is_joined and cluster.wanted(large=True, data=False)):
@@ -119,7 +117,7 @@ def _plainly() -> Iterator[None]:
         raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
 
 
-def _call(work: Callable[[], T]) -> T:
+def _call[T](work: Callable[[], T]) -> T:
     return work()
 
 

@@ -3,15 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 from lexmill.metrics.spans import Span, bio_tags, tagged_spans
 from lexmill.runtime import shards, tables
 from lexmill.runtime.steps import Facts, Step, step
 from lexmill.runtime.tables import Row
 from lexmill.tagging.rows import SCHEMA
-
-K = TypeVar("K")
 
 
 @step(version=1)
@@ -25,7 +22,7 @@ def memorise(here: Step, train: Step, rows: Step) -> Facts:
     return tag_names(here, commonest(spans), rows)
 
 
-def commonest(counted: Iterable[tuple[K, str, int]]) -> dict[K, str]:
+def commonest[K](counted: Iterable[tuple[K, str, int]]) -> dict[K, str]:
     """From keys, labels and counts, each key's commonest label. A tie goes to the first."""
     seen: dict[K, Counter[str]] = defaultdict(Counter)
     for key, label, count in counted:

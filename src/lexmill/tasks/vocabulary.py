@@ -62,7 +62,7 @@ def token_loss(network: Network, batch: Batch) -> Losses:
         softmax = _compiled_softmax() if getattr(network, "is_compiled", False) else _softmax
         arguments = (head.weight, head.bias, tokens, softmax, torch.is_grad_enabled())
         with torch.autocast(device, enabled=False):
-            return _ChunkedLoss.apply(wanted, *arguments).view(1, 1, 1)  # type: ignore[no-untyped-call]
+            return _ChunkedLoss.apply(wanted, *arguments).view(1, 1, 1)
 
     # As the head's own output, since ZeRO-3 has a layer's weights only while that layer runs.
     with _forward(head, loss):

@@ -4,14 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from lexmill.curate.query import Query
 from lexmill.curate.words import Phrase, folded, stop_words, words
 from lexmill.runtime.errors import UserError, suggest
 from lexmill.runtime.tables import Row
-
-T = TypeVar("T")
 
 # The synonyms are the paper's. Of its queries only that for nuclear energy is known.
 PAPER_TOPICS = {
@@ -153,7 +151,7 @@ def with_claim(row: Row, theses: Mapping[str, str]) -> Row:
     return row | {"pair": claims(row["topic"], theses.get(topic_name(row["topic"]), ""))[0]}
 
 
-def _by_topic(key: str, values: Mapping[str, T], topics: Sequence[str]) -> dict[str, T]:
+def _by_topic[T](key: str, values: Mapping[str, T], topics: Sequence[str]) -> dict[str, T]:
     named = {topic_name(name): value for name, value in values.items()}
     for name in named.keys() - set(topics):
         raise UserError(f"{key}.{name} is for a topic that topics= lacks. {suggest(name, topics)}")

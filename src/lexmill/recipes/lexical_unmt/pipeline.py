@@ -1,6 +1,5 @@
 """The steps of `lexical-unmt`: subwords, aligned vectors, the masked model, and the translator."""
 
-import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -99,8 +98,6 @@ def _check(settings: Settings, data: Data) -> None:
         raise UserError(
             "Back-translation goes token by token, which ZeRO 3 cannot. Take train.zero=2."
         )
-    if settings.embeddings != "random" and not importlib.util.find_spec("gensim"):
-        raise UserError("The vectors need gensim: pip install 'lexmill[unmt]'")
 
 
 def _plan_text(plan: Plan, language: str, names: Sequence[str], tests: Sequence[Step]) -> Step:

@@ -1,9 +1,9 @@
 """Skip-gram vectors of both languages' subwords in one space, and the lexicon that they give."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -17,6 +17,7 @@ from lexmill.formats.archives import Member, each_member
 from lexmill.formats.blocks import read_table
 from lexmill.recipes.lexical_unmt import mapping
 from lexmill.recipes.lexical_unmt.settings import Vectors
+from lexmill.recipes.lexical_unmt.skipgram import SkipGram
 from lexmill.runtime import storage, tables
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.models import Model
@@ -31,40 +32,28 @@ _SEPARATOR = re.compile(f"[{delimited.SEPARATORS}]")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-@dataclass(frozen=True)
-class Sentences:
-    """As subwords, and as often as they are asked for."""
-
-    tokenizer: Any
-    rows: Step
-
-    def __iter__(self) -> Iterator[list[str]]:
-        for chunk in tables.batched(tables.read_rows(self.rows, ["text"]), 4096):
-            encoded = self.tokenizer([row["text"] for row in chunk], add_special_tokens=False)
-            yield from (own.tokens for own in encoded.encodings)
-
-
 @step(version=1)
 def skip_gram(here: Step, words: Model, rows: Step, how: Vectors, seed: int) -> Facts:
-    """On one thread, since more would make the result a matter of chance."""
-    from gensim.models import FastText, Word2Vec
-
-    sentences = Sentences(tokenizer := load_tokenizer(words), rows)
-    options = {"vector_size": how.size, "window": how.window, "min_count": how.least, "seed": seed}
-    options |= {"sg": 1, "workers": 1, "epochs": how.epochs}
-    model = FastText(bucket=20 * len(tokenizer), **options) if how.ngrams else Word2Vec(**options)
-    model.build_vocab(sentences)
-    if len(tokens := model.wv.index_to_key) < 2:
+    tokenizer = load_tokenizer(words)
+    counts = np.zeros(len(tokenizer), int)
+    for text, _ in _subwords(tokenizer, rows):
+        np.add.at(counts, text, 1)
+    ids = np.argsort(-counts, kind="stable")[: (counts >= how.least).sum()]
+    if len(ids) < 2:
         raise UserError(
             f"{rows.name} has no two tokens that occur {how.least} times. Give more text."
         )
-    model.train(sentences, total_examples=model.corpus_count, epochs=how.epochs)
-    shares = (
-        np.array([model.wv.get_vecattr(own, "count") for own in tokens]) / model.corpus_total_words
-    )
-    ids = np.array(tokenizer.convert_tokens_to_ids(tokens))
-    _save(here, vectors=model.wv.vectors, ids=ids, shares=shares)
-    return {"tokens": len(tokens)}
+    numbers, shares = np.full(len(tokenizer), -1), counts[ids] / counts.sum()
+    numbers[ids] = np.arange(len(ids))
+    tokens = tokenizer.convert_ids_to_tokens(ids.tolist())
+    model, done = SkipGram(tokens, shares, how.size, how.window, how.ngrams, seed), 0
+    for _ in range(how.epochs):
+        for text, sentences in _subwords(tokenizer, rows):
+            known = numbers[text] >= 0
+            model.learn(numbers[text][known], sentences[known], done / (how.epochs * counts.sum()))
+            done += len(text)
+    _save(here, vectors=model.vectors(), ids=ids, shares=shares)
+    return {"tokens": len(ids)}
 
 
 @step(version=1)
@@ -136,6 +125,14 @@ def stored(own: Step) -> dict[str, Array]:
 def _save(here: Step, **arrays: Array) -> None:
     with storage.write_atomically(here.path(FILE)) as stream:
         stream.write(safetensors.numpy.save(arrays))
+
+
+def _subwords(tokenizer: Any, rows: Step) -> Iterator[tuple[Array, Array]]:
+    """Stretches of the text: the tokens' ids, and the number of each one's sentence."""
+    for chunk in tables.batched(tables.read_rows(rows, ["text"]), 1024):
+        ids = tokenizer([row["text"] for row in chunk], add_special_tokens=False)["input_ids"]
+        text = np.fromiter(itertools.chain.from_iterable(ids), int)
+        yield text, np.repeat(np.arange(len(ids)), [len(own) for own in ids])
 
 
 def _commonest_words(rows: Step) -> dict[str, str]:
