@@ -62,7 +62,7 @@ class Counts(NamedTuple):
     gold: int
 
     @classmethod
-    def of(cls, gold: Set[S], found: Set[S]) -> "Counts":
+    def of[S](cls, gold: Set[S], found: Set[S]) -> "Counts":
         return cls(len(gold & found), len(found), len(gold))
 
     @property
