@@ -48,7 +48,7 @@ def plan_focal(settings, plan):
         plan_training(plan, "train", task, settings.train, settings.seed, *sides.values())
 
     def collect():
-        training = next(step for step in plan if step.name == "train")
+        training = plan.by_name()["train"]
         blocks = [loss_curves("Loss", {"focal": training})]
         return Results(training_metrics(training), blocks, {"model": model_parts(training)})
 

@@ -118,12 +118,15 @@ def wanted(*, large: bool, data: bool = True) -> bool:
     if sampling.current or is_ruled_out() or trial_slots():
         return False
     current = _sessions[-1]
-    if not (large or current.use == "always" or (has_cluster() and not current.embedded)):
+    is_needed = large or current.use == "always"
+    if not (is_needed or (has_cluster() and not current.embedded)):
         return False
     if not current.connected:
         current.embedded = not has_cluster()
         _connect(current.cleanup, current.variables)
         current.connected = True
+    if not is_needed and resources.is_like_a_laptop():
+        return False
     if data and not current.has_data:
         _start_ray_data(current.embedded)
         current.has_data = True

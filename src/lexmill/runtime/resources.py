@@ -35,6 +35,11 @@ def is_one_node() -> bool:
     return len(_running()) == 1 and _possible() == _running()
 
 
+def is_like_a_laptop() -> bool:
+    """One node with cores and no GPU to hand out. Small work is done sooner in the job itself."""
+    return is_one_node() and _total(_running(), "CPU") > 0 and not _total(_running(), "GPU")
+
+
 def training_slots() -> int:
     """How many training workers fit, on the nodes that run and those that may be added."""
     nodes = _possible()

@@ -19,6 +19,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Names = tuple[str, ...]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 MAX_CHARS, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 20

@@ -148,6 +148,9 @@ class Plan:
         self.work[new] = Work(function, args, kwargs, earlier, identity)
         return new
 
+    def by_name(self) -> dict[str, Step]:
+        return {planned.name: planned for planned in self.work}
+
     def folder_of(self, name: str) -> str:
         return f"{self.out}/steps/{name}"
 

@@ -56,7 +56,7 @@ def plan_questions(settings: Settings, plan: Plan) -> Callable[[], Results]:
         plan.add("card", write_card, card)
 
     plan.then(plan_models)
-    return lambda: collect_results(not settings.data.train, {step.name: step for step in plan})
+    return lambda: collect_results(not settings.data.train, plan.by_name())
 
 
 def _plan_sides(plan: Plan, settings: Settings) -> tuple[Step, dict[str, Step]]:

@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from lexmill.inference.decoding import Decoding
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, override
 from lexmill.runtime.variants import Compared
 from lexmill.tasks.sizes import Sizes
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def plan_argctrl(settings: Settings, plan: Plan) -> Callable[[], Results]:
     outputs = _plan_generation(plan, settings, bundle, grouped, dev)
     plan.add("counter", evaluation.counter_examples, bundle, references, 3)
     _plan_scores(plan, settings, outputs, grouped, references, theses, trained.get("quality"))
-    return lambda: collect_results({step.name: step for step in plan}, bundle)
+    return lambda: collect_results(plan.by_name(), bundle)
 
 
 def _check_nli_models(settings: Settings) -> None:

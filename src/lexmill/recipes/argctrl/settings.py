@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 
 from lexmill.inference.decoding import Decoding
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, Precision, Share, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, Precision, Share, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def plan_artifacts(settings: Settings, plan: Plan) -> Callable[[], Results]:
         vectors = find_inputs(data.vectors) or find_model(settings.model)
         plan.add("aflite", aflite.partition, linked, vectors, settings.aflite, settings.seed)
     plan.then(lambda: _plan_classifiers(plan, settings, tuple(about.facts()["labels"]), sides))
-    return lambda: collect_results(settings.examples, [*sides], {step.name: step for step in plan})
+    return lambda: collect_results(settings.examples, [*sides], plan.by_name())
 
 
 def _plan_classifiers(

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, Share, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

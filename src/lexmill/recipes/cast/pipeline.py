@@ -52,7 +52,7 @@ def plan_cast(settings: Settings, plan: Plan) -> Callable[[], Results]:
         _plan_system(plan, settings, task, filled)
 
     plan.then(plan_system)
-    return lambda: collect_results({step.name: step for step in plan})
+    return lambda: collect_results(plan.by_name())
 
 
 def _plan_sides(plan: Plan, read: dict[str, Step]) -> dict[str, Step]:

@@ -5,11 +5,10 @@ from typing import Literal
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, override
+from lexmill.runtime.settings import Count, Names, Positive, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.training.settings import Training
 
-Names = tuple[str, ...]
 System = Literal["base", "h2h", "context", "layers", "cast"]
 
 

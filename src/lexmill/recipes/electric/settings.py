@@ -7,11 +7,10 @@ import msgspec
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, Precision, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, Precision, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.training.settings import Training
 
-Names = tuple[str, ...]
 Objective = Literal["electric", "naive", "electra", "electra-tt", "masked", "two-tower"]
 
 

@@ -70,7 +70,7 @@ def plan_find(settings: Settings, plan: Plan) -> Callable[[], Results]:
             _plan_model(plan, "tune", replace(task, off=off), settings, sides)
 
     plan.then(plan_first)
-    return lambda: collect_results([*sides][1:], {step.name: step for step in plan})
+    return lambda: collect_results([*sides][1:], plan.by_name())
 
 
 def _plan_model(

@@ -4,11 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, Share, override
+from lexmill.runtime.settings import Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 _MALE = (
     "male males boy boys man men gentleman gentlemen he him his himself "

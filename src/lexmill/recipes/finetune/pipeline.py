@@ -50,7 +50,7 @@ def plan_finetune(settings: Settings, plan: Plan) -> Callable[[], Results]:
     }
     about, sides = plan_sides(plan, kind, read, given.held_out, settings.seed)
     plan.then(lambda: _plan_model(plan, settings, base, columns, about.facts(), sides))
-    return lambda: collect_results(kind, {step.name: step for step in plan})
+    return lambda: collect_results(kind, plan.by_name())
 
 
 def _plan_model(

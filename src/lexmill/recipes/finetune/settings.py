@@ -6,11 +6,9 @@ from typing import Any
 from lexmill.formats.columns import Kind
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Share, override
+from lexmill.runtime.settings import Count, Names, Share, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
     for file in (file for file in dumps if not wikipedia.holds_articles(file)):
         raise UserError(f"{file} is no Wikipedia dump. Give a table of entities as data.kb.")
     sources = kb.plan_sources(plan, "kb", [*dumps, *find_inputs(data.kb)], Columns(), links=False)
-    planned = {step.name: step for step in plan}
+    planned = plan.by_name()
     files = titles.TitleFiles(_file(data.titles), _file(data.redirects), planned.get("kb-pages"))
     if sources:
         plan.add("kb-settled", titles.settle_entities, sources, files)
@@ -59,13 +59,13 @@ def plan_global_ed(settings: Settings, plan: Plan) -> Callable[[], Results]:
     encoder = find_encoder(settings.encoder)
     plan.add("persons", persons.list_persons, _file(data.persons), files.pages)
     plan.then(lambda: _plan_models(plan, settings, task, encoder, sets))
-    return lambda: collect_results(settings, {step.name: step for step in plan})
+    return lambda: collect_results(settings, plan.by_name())
 
 
 def _plan_models(
     plan: Plan, settings: Settings, task: MaskedEntities, encoder: Model, sets: dict[str, Step]
 ) -> None:
-    steps, seed = {step.name: step for step in plan}, settings.seed
+    steps, seed = plan.by_name(), settings.seed
     sets = _with_dev(
         plan, settings, {"articles": steps["articles"]} | sets if "articles" in steps else sets
     )

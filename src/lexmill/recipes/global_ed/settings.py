@@ -7,11 +7,10 @@ import msgspec
 
 from lexmill.retrieval.settings import DEFAULT_ENCODER, Indexing
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, Share, override
+from lexmill.runtime.settings import Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
 
-Names = tuple[str, ...]
 Order = Literal["local", "natural", "confidence"]
 Split = Literal["simple", "per_mention"]
 

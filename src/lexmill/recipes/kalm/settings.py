@@ -5,11 +5,9 @@ from typing import Literal
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, Share, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

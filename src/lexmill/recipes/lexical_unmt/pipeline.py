@@ -82,7 +82,7 @@ def plan_unmt(settings: Settings, plan: Plan) -> Callable[[], Results]:
         _plan_scores(plan, settings, replace(task, model=model), side, pairs)
     card = Card("seq2seq", settings.max_length, beams=settings.beams, recipe="lexical-unmt")
     plan.add("card", write_card, card)
-    return lambda: collect_results({step.name: step for step in plan})
+    return lambda: collect_results(plan.by_name())
 
 
 def _check(settings: Settings, data: Data) -> None:

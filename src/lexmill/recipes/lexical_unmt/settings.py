@@ -5,12 +5,10 @@ from typing import Literal
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, Share, override
+from lexmill.runtime.settings import Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.tasks.sizes import Sizes, Vocabulary
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

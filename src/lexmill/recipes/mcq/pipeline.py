@@ -67,7 +67,7 @@ def plan_mcq(settings: Settings, plan: Plan) -> Callable[[], Results]:
 
     plan.then(plan_models)
     texts, tests = ({own.uri for own in find_inputs(side)} for side in (data.text, data.test))
-    return lambda: collect_results(bool(texts & tests), {step.name: step for step in plan})
+    return lambda: collect_results(bool(texts & tests), plan.by_name())
 
 
 def _plan_texts(plan: Plan, settings: Settings, data: Data) -> list[Step]:

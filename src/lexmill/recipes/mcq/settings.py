@@ -8,11 +8,9 @@ import msgspec
 from lexmill.curate.parsing import ENGLISH
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, Precision, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, Precision, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ from typing import Any, Literal, get_args
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, override
+from lexmill.runtime.settings import Count, Names, Positive, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
 
-Names = tuple[str, ...]
 Level = Literal["sentence", "document"]
 Scale = Literal["floored", "mqm"]
 Fusion = Literal[

@@ -52,7 +52,7 @@ def plan_narrative(settings: Settings, plan: Plan) -> Callable[[], Results]:
         plan.then(lambda: plan_tests(_plan_tagger(plan, settings, start, sides)))
     else:
         plan_tests(tagger)
-    return lambda: collect_results(settings.flow, {step.name: step for step in plan})
+    return lambda: collect_results(settings.flow, plan.by_name())
 
 
 def _data(settings: Settings) -> Data:

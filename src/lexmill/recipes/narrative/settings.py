@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from lexmill.curate.parsing import ENGLISH
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Precision, Share, override
+from lexmill.runtime.settings import Count, Names, Precision, Share, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

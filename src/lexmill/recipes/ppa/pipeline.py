@@ -64,7 +64,7 @@ def plan_ppa(settings: Settings, plan: Plan) -> Callable[[], Results]:
     for name, sides in labelled.items():
         if sides["train"]:
             _fine_tune(plan, settings, name, encoders.get("after", base), sides)
-    return lambda: collect_results({step.name: step for step in plan})
+    return lambda: collect_results(plan.by_name())
 
 
 def _checked(settings: Settings) -> Data:

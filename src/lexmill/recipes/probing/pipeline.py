@@ -63,7 +63,7 @@ def plan_probing(settings: Settings, plan: Plan) -> Callable[[], Results]:
             for side, steps in rows.items()
         }
         plan.then(partial(_plan_probes, plan, settings, name, listed, stored))
-    return lambda: collect_results(settings.anchors, {step.name: step for step in plan})
+    return lambda: collect_results(settings.anchors, plan.by_name())
 
 
 def _plan_rows(plan: Plan, data: Data) -> Rows:

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, Precision, override
+from lexmill.runtime.settings import Count, Names, Positive, Precision, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

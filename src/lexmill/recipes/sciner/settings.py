@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Share, override
+from lexmill.runtime.settings import Count, Names, Share, override
 from lexmill.runtime.variants import Compared
 from lexmill.tasks.head import Head
 from lexmill.training.settings import Training
 
-Names = tuple[str, ...]
 TYPES = (
     "MethodName",
     "HyperparameterName",

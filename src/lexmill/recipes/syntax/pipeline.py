@@ -56,7 +56,7 @@ def plan_syntax(settings: Settings, plan: Plan) -> Callable[[], Results]:
             scored[number] = plan.add(f"checkpoint{number}", scoring.predict_sets, *asked)
 
     plan.then(plan_predictions)
-    return lambda: collect_results(scored, {step.name: step for step in plan})
+    return lambda: collect_results(scored, plan.by_name())
 
 
 def _drawn(settings: Settings, plan: Plan) -> dict[str, Step]:

@@ -7,11 +7,10 @@ import msgspec
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Positive, override
+from lexmill.runtime.settings import Count, Names, Positive, override
 from lexmill.runtime.variants import Compared
 from lexmill.training.settings import Training
 
-Names = tuple[str, ...]
 Transformation = Literal["question", "passive"]
 Architecture = Literal["pretrained", "random", "transformer", "lstm"]
 

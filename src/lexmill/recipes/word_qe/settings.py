@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, override
+from lexmill.runtime.settings import Count, Names, override
 from lexmill.runtime.variants import Compared
 from lexmill.tasks.head import Head
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

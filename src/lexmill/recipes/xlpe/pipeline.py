@@ -43,7 +43,7 @@ def plan_xlpe(settings: Settings, plan: Plan) -> Callable[[], Results]:
         plan.then(lambda: _plan_models(plan, settings, sides, gold))
     elif gold:
         plan.add("against-gold", reorderer.check_against_gold, gold, [], settings.reorder)
-    return lambda: collect_results({step.name: step for step in plan})
+    return lambda: collect_results(plan.by_name())
 
 
 def _plan_sides(plan: Plan, data: Data) -> dict[str, Step]:

@@ -7,12 +7,10 @@ import msgspec
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Amount, Count, Positive, Share, override
+from lexmill.runtime.settings import Amount, Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.tasks.sizes import Sizes, Vocabulary
 from lexmill.training.settings import Training
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
