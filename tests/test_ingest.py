@@ -70,10 +70,10 @@ def test_the_command_writes_a_table_a_manifest_and_a_report(tmp_path):
 
 
 def test_a_cut_file_is_named_and_costs_only_its_own_shards(tmp_path, small_blocks):
-    whole, out = gzip.compress(comments(range(500))), tmp_path / "out"
+    whole, out = gzip.compress(comments(range(4000))), tmp_path / "out"
     inputs = [
         write(tmp_path / "a.gz", whole[:-2000]).uri,
-        write(tmp_path / "b", comments(range(500, 900))).uri,
+        write(tmp_path / "b", comments(range(4000, 4400))).uri,
     ]
     for _ in range(2):
         with pytest.raises(UserError, match=r"a\.gz is cut short"):
@@ -86,7 +86,7 @@ def test_a_cut_file_is_named_and_costs_only_its_own_shards(tmp_path, small_block
             lexmill.curate_corpus(given, tmp_path / "curated")
     write(tmp_path / "a.gz", whole)
     lexmill.ingest_corpus("reddit", inputs, out)
-    assert ids(out) == kept(range(900))
+    assert ids(out) == kept(range(4400))
     assert of_b.items() < stamps(out).items()
 
 

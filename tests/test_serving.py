@@ -150,7 +150,7 @@ def test_bad_requests_get_their_status_and_a_reason(linker):
             (ask("/v1/link", {"text": "a", "mentions": [{"start": 0, "end": 2}]}), 422, "no span"),
             (ask("/v1/link", {"text": "\ud800"}), 422, "body.text"),
             (ask("/v1/link", data="{", headers=as_json), 422, "JSON"),
-            (ask("/v1/link", data="[" * 4000, headers=as_json), 400, "parsing"),
+            (ask("/v1/link", data="[" * 2000 + "]" * 2000, headers=as_json), 422, "body"),
             (ask("/v1/link", data='{"text": "a"}'), 422, "Content-Type"),
             (ask("/v1/link", {"text": "a"}, headers={"Host": "elsewhere.test"}), 403, TOKEN),
         ]:

@@ -1,7 +1,6 @@
 """The `lexmill` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
-import atexit
 import contextlib
 import gc
 import json
@@ -25,10 +24,9 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if rest:  # settings may follow the options too
         arguments.settings += rest
 
-    # Torch and transformers leave a million lasting objects. To search those for garbage, again
-    # and again while they load and once more at the exit, takes a quarter of a short command.
+    # Torch and transformers leave a million lasting objects. To search them all for garbage, again
+    # and again while they load, takes a sixth of a short command.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
 
     from lexmill.runtime import cluster, faults, progress
 

@@ -29,9 +29,11 @@ def locate(uri: str) -> tuple[Any, str]:
     for folder in tuple(taken_over):
         if f"{uri}/".startswith(f"{folder}/"):
             raise UserError(f"Another run has taken over {folder}.")
+    # `remote` tries again by itself, and the two counts would multiply.
+    options = {"retries": 0} if uri.startswith(("http://", "https://")) else {}
     try:
         # Another process may have written since the last listing.
-        filesystem, path = fsspec.url_to_fs(uri)
+        filesystem, path = fsspec.url_to_fs(uri, **options)
         filesystem.invalidate_cache()
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot open {redact(uri)}: {error}") from None

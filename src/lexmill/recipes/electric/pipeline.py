@@ -52,7 +52,7 @@ def plan_electric(settings: Settings, plan: Plan) -> Callable[[], Results]:
         if own
     ]
     if data.test:
-        plan.add("check-lists", lists.check_sides, *sides)
+        plan.add("lists-apart", lists.check_sides, *sides)
     pairs = (
         plan.add("read-pairs", lists.read_pairs, find_inputs(data.pairs)) if data.pairs else None
     )

@@ -49,7 +49,7 @@ def plan_find(settings: Settings, plan: Plan) -> Callable[[], Results]:
         if own
     }
     if data.group_column:
-        plan.add("check-groups", check_groups, [*read.values()], data.group_column)
+        plan.add("groups-found", check_groups, [*read.values()], data.group_column)
     about, sides = plan_sides(plan, "classify", read, data.held_out, 0)
     source = find_inputs(data.vectors) or find_model(settings.model)
     words = Model.trained_by(plan.add("words", pretrained_words, sides["train"], source))
