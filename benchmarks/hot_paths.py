@@ -2,8 +2,8 @@
 
 python benchmarks/hot_paths.py DATA OUT [NAME...]
 
-OUT holds the runs of analysis/quality.py and writing/quality.py, whose models are used. Models are
-loaded before the clock starts. Both sides use one precision, and the peer gets sorted batches.
+OUT holds writing/quality.py's runs `sciq` and `cast_de`, whose models are used. Models are loaded
+before the clock starts. Both sides use one precision, and the peer gets sorted batches.
 """
 
 import gzip
@@ -36,11 +36,12 @@ from lexmill.tasks.classify import Classify
 from lexmill.tasks.likelihood import PseudoLikelihood
 from lexmill.tasks.plain import plain_words, vectors_of
 
+CAPTIONS = "corpora/opus/moses/multi30k-train.{}.gz"
 MINI_LM, BATCH = "sentence-transformers/all-MiniLM-L6-v2", 32
 
 
 def captions(data, count, language="en"):
-    text = gzip.decompress((data / f"corpora/opus/moses/multi30k-train.{language}.gz").read_bytes())
+    text = gzip.decompress((data / CAPTIONS.format(language)).read_bytes())
     return text.decode().replace("\t", " ").split("\n")[:count]
 
 
@@ -88,6 +89,12 @@ def trained(recipe, keys, **files):
         (step,) = Path(folder).glob(f"out/steps/train-{'?' * 16}")
         seconds = json.loads((step / "result.json").read_text())["train_seconds"]
         return seconds, transformers.AutoTokenizer.from_pretrained(step / "model")
+
+
+def begun(recipe, out, **keys):
+    """`preset=small`'s model after one step on its sample."""
+    lexmill.run(recipe, keys | {"train.max_steps": 1}, out=out / f"begun-{recipe}")
+    return find_model(f"{out}/begun-{recipe}/model")
 
 
 def artifacts(data, out, size):
@@ -162,16 +169,16 @@ def narrative(data, out, size):
 
 def electric(data, out, size):
     """Sentences' scores: the same encoder as a masked model"""
-    rows, model = (
-        [{"texts": [own]} for own in captions(data, size)],
-        find_model(f"{out}/electric/model"),
-    )
+    rows, text = [{"texts": [own]} for own in captions(data, size)], data / CAPTIONS.format("en")
+    model = begun("electric", out, data={"train": text})
     return [timed(partial(loaded(task(model)), rows)) for task in (OnePass, PseudoLikelihood)]
 
 
 def adaptive_questions(data, out, size):
     """Chances of a pool's questions for a learner: transformers, a text for each"""
-    task = tracing.Chances(find_model(f"{out}/simulated/model"), 128, 4)
+    task = tracing.Chances(
+        begun("adaptive-questions", out, generate={"run": False}, dkt_units=0), 128, 4
+    )
     texts = [" ".join(own.lower().split()[:5]) for own in captions(data, size + 50)]
     learner = {"questions": texts[:50], "answers": [True, False] * 25, "next": texts[50:]}
     model = transformers.AutoModelForCausalLM.from_pretrained(task.model.location)

@@ -53,7 +53,7 @@ class Cast(Writing):
         states = encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
         seen, labels = attention_mask.bool()[:, None, None], relations(parts, self.graph)
         for layer in self.layers:
-            states = layer(states, seen, labels)
+            states = states + self.graph.gain * (layer(states, seen, labels) - states)
         return BaseModelOutput(states)
 
     def forward(

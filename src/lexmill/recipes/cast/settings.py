@@ -5,7 +5,7 @@ from typing import Literal
 
 from lexmill.inference.settings import Window
 from lexmill.runtime.cluster import RayUse
-from lexmill.runtime.settings import Count, Names, Positive, override
+from lexmill.runtime.settings import Count, Names, Positive, Share, override
 from lexmill.runtime.variants import Compared, Variants
 from lexmill.training.settings import Training
 
@@ -30,6 +30,8 @@ class Graph:
     """Whether a token's edge to itself says if it is the target, a header or a value."""
     structure: bool = True
     """Whether headers and values have edges to the target."""
+    gain: Share = 1.0
+    """How much of the layers' change is taken. At a high rate, all of it drowns T5's states."""
 
 
 _TRAINING = Training(
@@ -76,6 +78,7 @@ _SMALL = override(
     {
         "model": "google-t5/t5-small",
         "headers_first": True,
+        "graph.gain": 0.03,
         "values": 3,
         "max_length": 32,
         "beams": 3,
