@@ -93,7 +93,10 @@ def _plan_answerers(
     sets: Mapping[str, Sides],
     written: Mapping[str, Step],
 ) -> None:
-    """The untuned one also answers the held-out questions, which shows how hard they are."""
+    """The one tuned on random distractors also answers the held-out questions of both kinds.
+
+    That shows how hard they are. An untuned small model is at chance on either.
+    """
 
     def prompts(rows: Step) -> Step:
         return plan.add(f"{rows.name}-prompts", answering.as_prompts, rows)
@@ -113,7 +116,7 @@ def _plan_answerers(
         )
         models[name] = Model.trained_by(training)
         if dev:
-            score(f"dev-{name}-questions", task.model, dev)
+            score(f"dev-{name}-questions", models["random"], dev)
     if test := written.get("test"):
         plan.add("test-longest-scores", answering.score_longest, test)
         for name, model in models.items():

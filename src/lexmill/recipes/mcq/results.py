@@ -32,8 +32,8 @@ def collect_results(is_easiest: bool, steps: Mapping[str, Step]) -> Results:
         for key in ("accuracy", "margin")
     }
     note = (
-        "With Wald's 95% intervals. `dev` is the untuned model on held-out generated questions: "
-        "the lower, the harder their distractors."
+        "With Wald's 95% intervals. `dev` is the model that was tuned on random distractors, on "
+        "held-out generated questions: the lower, the harder their distractors."
     )
     easiest = _EASIEST if is_easiest else ""
     table = Table(
