@@ -284,7 +284,7 @@ def _delimited(
     if not header:
         raise NoHeaderError(
             f"{place} has no header with a column named {' or '.join(map(repr, [*wanted][:8]))}. "
-            f"It starts: {sample[0].strip()[:80]!r}"
+            f"It starts: {' / '.join([*filter(None, map(str.strip, sample))][:2])[:160]!r}"
         )
     names = header.names
     keys = _column_keys(tuple(names))
