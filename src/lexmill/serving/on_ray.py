@@ -33,6 +33,8 @@ _FAST = {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
     "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
 }
+# Serve gives its proxy three times 5 seconds to start, which is too little on a busy machine.
+_PATIENT = {"RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "20"}
 
 
 class _Board:
@@ -82,7 +84,8 @@ def run(load: Load, settings: Serving) -> NoReturn:
         raise UserError(f"Others could reach {host}. Set {TOKEN} to a secret that they must send.")
     _require_port(settings)
     is_direct = settings.replicas == 1 and not cluster.has_cluster()
-    with cluster.session("always", _FAST | (_direct(settings.port) if is_direct else {})):
+    variables = _FAST | _PATIENT | (_direct(settings.port) if is_direct else {})
+    with cluster.session("always", variables):
         cluster.wanted(large=True, data=False)
         logging.getLogger("ray.serve").disabled = True
         if serve.context._get_global_client(raise_if_no_controller_running=False):
