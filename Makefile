@@ -1,17 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-ray test-rest test-gpu install
+.PHONY: demo test lint test-ray test-rest test-gpu install
 
 demo: install
 	$(BIN)/lexmill run argctrl ray=always --out runs/demo
 
 test: install
+	CUDA_VISIBLE_DEVICES= $(MAKE) --jobs=3 --keep-going lint test-ray test-rest
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	CUDA_VISIBLE_DEVICES= $(MAKE) --jobs=2 --keep-going test-ray test-rest
 
 # The tests on Ray wait much of the time, so the others take the cores that they leave idle.
 test-ray: install

@@ -65,7 +65,9 @@ class Network(ExitStack):
     def open(self):
         import boto3
 
-        bridge = f"ip link add br0 type bridge && ip address add {HUB}/24 dev br0"
+        # Without a hardware address of its own, it takes a port's, and loses that with the machine.
+        bridge = "ip link add br0 address 02:00:00:00:00:01 type bridge"
+        bridge += f" && ip address add {HUB}/24 dev br0"
         script = f'{bridge} && ip link set br0 up && ip link set lo up && exec "$@"'
         server = [sys.executable, "-m", "moto.server", "-H", HUB, "-p", "9000"]
         command = ["unshare", "--net", "sh", "-c", script, "sh", *server]

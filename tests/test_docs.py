@@ -142,10 +142,3 @@ def test_the_page_on_a_recipe_of_ones_own(desk):
     follow("docs/own-recipe.md", "run", "predict")
     assert "plain.dev_loss" in json.loads(Path("runs/focal/metrics.json").read_text())
     assert {row["label"] for row in rows("labelled.csv")} <= {"positive", "negative"}
-
-
-@pytest.mark.ray
-def test_a_recipe_of_ones_own_travels_to_deepspeed_workers(desk):
-    follow("docs/own-recipe.md", "run examples/focal.py data=reviews.csv train.workers=2")
-    (result,) = Path("runs/two").glob("steps/train-*/result.json")
-    assert json.loads(result.read_text())["engine"] == "DeepSpeedEngine"

@@ -1,7 +1,9 @@
 """A recipe in a file outside the package."""
 
 import json
+import pickle
 import shutil
+import sys
 
 import pytest
 from support import ROOT
@@ -52,6 +54,17 @@ def test_postponed_annotations_still_check_the_settings(focal):
     assert recipe.settings({"gamma": "3", "runs": "2"}).gamma == 3.0
     with pytest.raises(lexmill.UserError, match="ray"):
         recipe.settings({"ray": "sometimes"})
+
+
+def test_it_travels_whole_to_a_worker_that_cannot_import_it(focal):
+    from ray import cloudpickle
+
+    sent = recipes.asked_for(str(focal))
+    focal.unlink()
+    assert "own_recipe" not in sys.modules
+    arrived = pickle.loads(cloudpickle.dumps(sent))
+    assert arrived.settings({"gamma": "3"}).gamma == 3.0
+    assert arrived.plan.__globals__["Focal"].__name__ == sent.plan.__globals__["Focal"].__name__
 
 
 def test_a_missing_file_and_one_without_a_recipe_are_named(tmp_path):

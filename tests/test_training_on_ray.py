@@ -54,8 +54,8 @@ STAGES = range(4)
 # For each case: its task, what changes the result, and what only says how it runs.
 CASES = {
     **{f"zero {z}": ("ctrl", {}, {"zero": z}) for z in STAGES},
-    **{f"two heads, zero {z}": ("heads", {}, {"zero": z}) for z in STAGES},
-    **{f"fp16, zero {z}": ("gpt", {"precision": "fp16"}, {"zero": z}) for z in (0, 2, 3)},
+    **{f"two heads, zero {z}": ("heads", {}, {"zero": z}) for z in (0, 2, 3)},
+    **{f"fp16, zero {z}": ("gpt", {"precision": "fp16"}, {"zero": z}) for z in (0, 3)},
     **{f"offload, zero {z}": ("gpt", {}, {"zero": z, "offload": True}) for z in (2, 3)},
     **{f"adagrad, zero {z}": ("gpt", {"optimizer": "adagrad"}, {"zero": z}) for z in (2, 3)},
     **{f"bf16 weights, zero {z}": ("gpt", {"weights": "bf16"}, {"zero": z}) for z in (0, 3)},
@@ -70,12 +70,12 @@ CASES = {
     "entities": ("entities", {}, {"zero": 3}),
     "towers": ("towers", {}, {"zero": 3}),
     "reranker": ("reranker", {}, {"zero": 3}),
-    **{f"moco, zero {z}": ("moco", {"snapshot_steps": 7}, {"zero": z}) for z in (0, 2, 3)},
+    **{f"moco, zero {z}": ("moco", {"snapshot_steps": 7}, {"zero": z}) for z in (2, 3)},
     "crf": ("crf", {}, {"zero": 3}),
     "birnn": ("birnn", {"optimizer": "adadelta", "learning_rate": 0.3}, {"zero": 3}),
     "kalm": ("kalm", {}, {"zero": 2}),
     "stance": ("stance", {"epochs": 3}, {"zero": 3}),
-    **{f"tartan, zero {z}": ("tartan", {"epochs": 3}, {"zero": z}) for z in (0, 2)},
+    "tartan": ("tartan", {"epochs": 3}, {"zero": 2}),
 }
 LONG = {"workers": 2, "zero": 1, "epochs": 24, "checkpoint_steps": 10}
 

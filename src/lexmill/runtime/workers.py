@@ -114,7 +114,10 @@ def _plainly() -> Iterator[None]:
     try:
         yield
     except (UserError, StorageFault) as error:
-        raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
+        plain = error
+        while hasattr(plain, "cause"):  # each of Ray's wrappers adds a traceback to its text
+            plain = plain.cause
+        raise plain from None
 
 
 def _call[T](work: Callable[[], T]) -> T:
