@@ -1,5 +1,6 @@
 """The published systems. Each module here has a `RECIPE`, and so has a file of a user's own."""
 
+import copyreg
 import hashlib
 import importlib
 import inspect
@@ -7,10 +8,21 @@ import pkgutil
 import runpy
 import typing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from lexmill.running import Recipe
 from lexmill.runtime.errors import UserError, suggest
+
+
+def _pickled(limits: msgspec.Meta) -> tuple[Any, ...]:
+    return partial(msgspec.Meta, **dict(limits.__rich_repr__())), ()
+
+
+copyreg.pickle(msgspec.Meta, _pickled)  # a file's class of settings travels with its fields' types
 
 
 def names() -> list[str]:

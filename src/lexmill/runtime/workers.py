@@ -114,10 +114,7 @@ def _plainly() -> Iterator[None]:
     try:
         yield
     except (UserError, StorageFault) as error:
-        plain = error
-        while hasattr(plain, "cause"):  # each of Ray's wrappers adds a traceback to its text
-            plain = plain.cause
-        raise plain from None
+        raise getattr(error, "cause", error) from None  # Ray has added a traceback to its text
 
 
 def _call[T](work: Callable[[], T]) -> T:
@@ -163,9 +160,9 @@ def _results(dataset: Any) -> Iterator[Any]:
 
     # Ray Data's public iterators cannot be stopped. If the caller gives up, their threads go on,
     # and end the whole process once Ray is shut down.
-    bundles, _, executor = dataset._execute_to_iterator()
-    cluster.before_leaving(partial(executor.shutdown, force=True))
     with _plainly():
+        bundles, _, executor = dataset._execute_to_iterator()
+        cluster.before_leaving(partial(executor.shutdown, force=True))
         for bundle in bundles:
             for block in ray.get(bundle.block_refs):
                 yield from map(pickle.loads, block["item"].to_pylist() if len(block) else ())
