@@ -19,7 +19,7 @@ import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -30,7 +30,7 @@ from lexmill.runtime.progress import QUIET_LIBRARIES
 BIN = Path(sys.executable).parent
 INTERFACES = ("cli", "python", "job", "http")
 TINY = {"preset": "tiny"}
-LINKERS, WITHOUT_PREDICTIONS = ("global-ed", "unseen-kb"), ("argctrl", "probing", "narrative")
+WITHOUT_PREDICTIONS = ("argctrl", "probing", "narrative")
 SLOW = ("syntax", "cast", "mcq")
 """These get a fifth of the rows."""
 
@@ -108,12 +108,14 @@ def rows_for(recipe, data, count):
 def recipe_cases(data, folder):
     for name in recipes.names():
         model = folder / "runs" / name
-        yield run_case(f"run {name}", "sample", name, TINY, model)
+        case = run_case(f"run {name}", "sample", name, TINY, model)
+        yield case if name == "argctrl" else replace(case, interfaces=("cli",))
         if name in WITHOUT_PREDICTIONS:
             continue
-        for count in (20, 200) if name in SLOW else (100, 1000):
+        sizes = (20, 200) if name in SLOW else (100, 1000)
+        for count, more in zip(sizes, ((), ("cli",)), strict=True):
             label, rows = f"apply {name}", rows_for(name, data, count)
-            case = applying_case(label, model, rows, folder, ("cli", "python", "http"))
+            case = applying_case(label, model, rows, folder, ("python", "http", *more))
             yield OWN_FILES.get(name, lambda own, _: own)(case, rows)
 
 
@@ -267,7 +269,8 @@ def main(data, folder, *chosen):
     times = json.loads(record.read_text()) if record.exists() else {}
     for interface in [own for own in INTERFACES if own in chosen] or INTERFACES:
         with head() if interface == "job" else nullcontext():
-            for cases in (own for own in by_name.values() if interface in own[0].interfaces):
+            asked = ([c for c in own if interface in c.interfaces] for own in by_name.values())
+            for cases in filter(None, asked):
                 for name, size, seconds in measure(interface, cases):
                     times.setdefault(name, {}).setdefault(interface, {})[size] = round(seconds, 2)
                     print(interface, name, size, f"{seconds:.2f}", file=sys.stderr, flush=True)
