@@ -19,6 +19,7 @@ import numpy as np
 import torch
 import transformers
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 import lexmill
@@ -107,7 +108,9 @@ def artifacts(data, out, size):
     )
     masks = np.random.default_rng(0).random((64, size)) < 0.4
     fits = (LogisticRegression().fit(features[own], labels[own]).predict(features) for own in masks)
-    return timed(partial(aflite.predictions, features, labels, masks)), timed(partial(list, fits))
+    with threadpool_limits(1):  # with more, the peer takes many times as long
+        peer = timed(partial(list, fits))
+    return timed(partial(aflite.predictions, features, labels, masks)), peer
 
 
 def probing(data, out, size):

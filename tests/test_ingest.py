@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tarfile
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow.parquet as pq
@@ -316,3 +317,12 @@ def test_a_reddit_export_in_milliseconds_or_as_one_array(tmp_path):
         lexmill.ingest_corpus(
             "reddit", write(tmp_path / "array", json.dumps(posts)).uri, tmp_path / "o"
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "mebibytes", "is_large"),
+    [("a.ndjson", 200, False), ("a.ndjson", 300, True), ("a.ZST", 60, False), ("a.zst", 70, True)],
+)
+def test_ray_is_started_for_what_a_file_holds(tmp_path, name, mebibytes, is_large):
+    file = replace(write(tmp_path / name, "a"), size=mebibytes << 20)
+    assert dumps.is_large([(file,)]) == is_large

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 from support import write
 
 from lexmill.recipes.argctrl import RECIPE
+from lexmill.runtime import cluster
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.settings import as_config, as_typed, parse_assignments, read_config
 
@@ -109,3 +111,14 @@ def test_a_block_that_comes_twice_is_refused(tmp_path):
 )
 def test_a_stored_setting_loses_its_credentials_and_nothing_else(given, kept):
     assert as_config({"data": {"train": given}}) == {"data.train": kept}
+
+
+@pytest.mark.parametrize(
+    ("job", "threads"),
+    [("", "1"), ('{"runtime_env": {}}', None), ('{"env_vars": {"OMP_NUM_THREADS": "1"}}', "1")],
+)
+def test_a_job_gets_all_cores_unless_its_user_asked_for_one(monkeypatch, job, threads):
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", job)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    cluster.use_all_cores()
+    assert os.environ.get("OMP_NUM_THREADS") == threads

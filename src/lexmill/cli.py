@@ -31,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     from lexmill.runtime import cluster, faults, progress
 
     cluster.restore_home()
+    cluster.use_all_cores()
     progress.show_progress()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.excepthook = lambda _, error, __: _fail(1, "".join(traceback.format_exception(error)))

@@ -156,6 +156,13 @@ def restore_home() -> None:
         os.environ["HOME"] = os.environ[USER_HOME]
 
 
+def use_all_cores() -> None:
+    """Ray gives a job's own process one thread. Call this before torch is imported."""
+    job = os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR")
+    if job and "OMP_NUM_THREADS" not in job and os.environ.get("OMP_NUM_THREADS") == "1":
+        del os.environ["OMP_NUM_THREADS"]
+
+
 def durable(out: str) -> str:
     """Where a run's folder really goes. Ray deletes a job's `--working-dir`, so not in there."""
     path = storage.absolute(out)

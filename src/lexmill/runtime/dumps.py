@@ -5,6 +5,7 @@ a file that was fetched again costs only its own shards.
 """
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,10 @@ from lexmill.runtime.steps import Facts, Step, fingerprint
 from lexmill.runtime.tables import Output
 
 # Ray takes seconds to start, so fewer bytes than this are done sooner without it.
-RAY_BYTES = 64 << 20
+RAY_BYTES = 256 << 20
+EXPANSION = 4
+"""A compressed file counts as so many times its size."""
+_PACKED = re.compile(r"\.(gz|tgz|bz2|xz|zst|zip|parquet)\b", re.IGNORECASE)
 # So many files keep a cluster busy by themselves, and their blocks would be too many shards.
 WHOLE_FILES = 1000
 _CUT = "_cut"
@@ -39,7 +43,8 @@ def is_large(sources: Sequence[Source]) -> bool:
     """A remote file of unknown size counts as large."""
     files = [file for source in sources for file in source]
     unknown = (not file.size and "://" in file.uri for file in files)
-    return sum(file.size for file in files) > RAY_BYTES or any(unknown)
+    work = sum(file.size * (EXPANSION if _PACKED.search(file.name) else 1) for file in files)
+    return work > RAY_BYTES or any(unknown)
 
 
 def map_dumps(

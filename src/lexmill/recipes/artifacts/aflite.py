@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.optimize
 import scipy.sparse
+from threadpoolctl import threadpool_limits
 
 from lexmill.formats.writing import write_rows
 from lexmill.recipes.artifacts.classifier import VIEWS
@@ -96,6 +97,8 @@ def aflite(
     return easy, rounds
 
 
+# NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's.
+@threadpool_limits.wrap(1, "blas")
 def predictions(features: Array, labels: Array, trains: Array) -> Array:
     """For each mask in `trains`, those of a multinomial regression on its rows, with C = 1."""
     classes, labels = np.unique(labels, return_inverse=True)
