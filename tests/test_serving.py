@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 import re
 import signal
 import socket
@@ -18,7 +19,7 @@ import uvicorn
 from support import LEXMILL, as_words, listening, refusals, started, titles, wait_for
 
 import lexmill
-from lexmill import UserError
+from lexmill import UserError, applying
 from lexmill.serving.app import make_app
 from lexmill.serving.batcher import Batcher, FullError, Work
 from lexmill.serving.guard import digest_of
@@ -260,3 +261,10 @@ def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
         wait_for(lambda: not service.alive(), seconds=10)
         assert "Traceback" not in service.output
     assert refusals(contacts) == []
+
+
+def test_what_serve_pickles_stays_without_the_weights(bert):
+    load, _ = applying._service(bert, {})
+    before = pickle.dumps(load)
+    assert load(None)(["A text."])[0]["label"]
+    assert pickle.dumps(load) == before

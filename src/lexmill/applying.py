@@ -1,5 +1,6 @@
 """`lexmill predict`, `link` and `serve`: puts an index, a linker or a trained model to use."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -132,7 +133,7 @@ def _service(name: str, changes: Mapping[str, Any]) -> tuple[Callable[[Any], Any
         linking = settings.override(_LinkerService(), changes)
         return find_linker(name, linking).load, linking
     model = settings.override(_ModelService(), changes)
-    return partial(_same, find_applied(name, model)), model  # the replica loads its weights
+    return partial(_copied, find_applied(name, model)), model  # the replica loads its weights
 
 
 class _Links:
@@ -155,8 +156,9 @@ def _links_schema() -> pa.Schema:
     return pa.schema([("document", pa.string()), *LINK])
 
 
-def _same(model: Any, ask: Any) -> Any:
-    return model
+def _copied(model: Any, ask: Any) -> Any:
+    """Serve pickles a replica's arguments again once it runs, so they must stay without weights."""
+    return copy.deepcopy(model)
 
 
 def _holding(file: str, *folders: str) -> str:
