@@ -98,7 +98,7 @@ def aflite(
 
 
 # NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's.
-@threadpool_limits.wrap(1, "blas")
+@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def predictions(features: Array, labels: Array, trains: Array) -> Array:
     """For each mask in `trains`, those of a multinomial regression on its rows, with C = 1."""
     classes, labels = np.unique(labels, return_inverse=True)
