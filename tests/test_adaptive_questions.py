@@ -6,6 +6,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 from support import DATA, needs_data, write
 
 import lexmill
@@ -250,8 +251,15 @@ def test_the_real_log_has_its_known_baselines(tmp_path):
         baselines.simple_chances(train, test),
     )
     assert (len(test), len(answers), whole.facts()["has_text"]) == (9, 25461, False)
-    aucs = [
-        round(scoring.roc_auc_score(answers, found[name]), 3)
-        for name in ("item-mean", "own-record")
-    ]
+    aucs = [round(roc_auc_score(answers, found[name]), 3) for name in ("item-mean", "own-record")]
     assert aucs == [0.683, 0.806]
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(0, 3))))
+def test_the_weighted_auc_is_scikit_learns_with_ties_and_absent_learners(responses):
+    answers, found, weights = map(
+        np.array, zip((True, 2, 1), (False, 2, 1), *responses, strict=True)
+    )
+    assert scoring.weighted_auc(answers, found, weights) == pytest.approx(
+        roc_auc_score(answers, found, sample_weight=weights)
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from lexmill.inference.predictor import Predictor
 from lexmill.recipes.adaptive_questions.baselines import DeepTracing, simple_chances
@@ -78,7 +77,13 @@ def _auc(answers: Array, found: Array, owners: Array) -> tuple[float, float]:
     weights = (
         own[learners] for own in random.multinomial(count, np.full(count, 1 / count), RESAMPLES)
     )
-    each = [
-        roc_auc_score(answers, found, sample_weight=w) for w in weights if 0 < w @ answers < w.sum()
-    ]
-    return float(roc_auc_score(answers, found)), float(np.std(each or [0]))
+    ranks = np.unique(found, return_inverse=True)[1]
+    each = [weighted_auc(answers, ranks, w) for w in weights if 0 < w @ answers < w.sum()]
+    return weighted_auc(answers, ranks, np.ones(len(answers))), float(np.std(each or [0]))
+
+
+def weighted_auc(answers: Array, ranks: Array, weights: Array) -> float:
+    """From the chances' dense ranks, so that all resamplings share one sorting."""
+    right = np.bincount(ranks, weights * answers)
+    wrong = np.bincount(ranks, weights) - right
+    return float(right @ (wrong.cumsum() - wrong / 2) / (right.sum() * wrong.sum()))
