@@ -1,15 +1,9 @@
-"""The commands in the README and the pages, as they are typed there."""
+"""The commands in the README and the pages, and their links. `test_pages.py` runs them."""
 
-import csv
-import gc
-import json
 import re
 import shlex
-import shutil
-import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import LEXMILL, ROOT
@@ -19,8 +13,6 @@ from lexmill.runtime import settings
 from lexmill.tuning.request import read_request
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-SAMPLES = ROOT / "src/lexmill/recipes"
-HUB_NAMES = ("distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2")
 
 
 def blocks(page, language):
@@ -77,68 +69,3 @@ def test_help_loads_no_library():
     )
     assert "COMMAND" in done.stdout
     assert not re.search(r"\| +(numpy|pyarrow|torch|ray|fsspec|yaml)$", done.stderr, re.MULTILINE)
-
-
-@pytest.fixture
-def desk(tmp_path, monkeypatch, steady_bert):
-    """A folder with the files that the pages name, and small models under the defaults' names."""
-    for name in HUB_NAMES:
-        shutil.copytree(steady_bert, tmp_path / name)
-    for name, sample in {
-        "reviews.csv": "finetune/sample/classify.csv",
-        "new.csv": "finetune/sample/classify.csv",
-        "train.conll": "finetune/sample/tag.conll",
-        "products.csv": "unseen_kb/sample/films.csv",
-        "RC_2020-01.zst": "argctrl/sample/RC_sample.zst",
-        "crawl/a.warc.gz": "argctrl/sample/sample.warc.gz",
-    }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        shutil.copy(SAMPLES / sample, tmp_path / name)
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    handler, threshold = signal.getsignal(signal.SIGTERM), gc.get_threshold()
-    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-    yield tmp_path
-    signal.signal(signal.SIGTERM, handler)
-    gc.set_threshold(*threshold)
-
-
-def follow(name, *starts):
-    """Runs the page's first command that starts with each of these."""
-    for start in starts:
-        words = next(own for own in commands(ROOT / name) if shlex.join(own).startswith(start))
-        with pytest.raises(SystemExit, match=r"^0$"):
-            cli.main(words)
-
-
-def rows(name):
-    with open(name, newline="") as stream:
-        return list(csv.DictReader(stream))
-
-
-def test_the_readme_from_a_table_to_labels(desk):
-    follow("README.md", "run finetune", "predict")
-    assert [row["text"] for row in rows("labelled.csv")] == [row["text"] for row in rows("new.csv")]
-
-
-def test_the_readme_from_dumps_to_tables(desk):
-    follow("README.md", "ingest", "curate")
-    for table in ("reddit", "web"):
-        assert json.loads(Path(f"tables/{table}/_manifest.json").read_text())["rows_read"] > 10
-
-
-def test_the_pages_on_linking_and_on_tagging_in_python(desk, capsys):
-    film = rows("products.csv")[0]
-    name = film.get("name") or film["title"]
-    Path("notes.jsonl").write_text(json.dumps({"text": f"We saw {name} twice."}))
-    follow("docs/linking.md", "index products.csv", "link")
-    assert film["id"] in [row["id"] for row in rows("links.csv")]
-    for page in ("linking", "finetune"):
-        exec(blocks(ROOT / f"docs/{page}.md", "python")[0], {})
-    assert "'Lisbon'" in capsys.readouterr().out
-
-
-def test_the_page_on_a_recipe_of_ones_own(desk):
-    follow("docs/own-recipe.md", "run", "predict")
-    assert "plain.dev_loss" in json.loads(Path("runs/focal/metrics.json").read_text())
-    assert {row["label"] for row in rows("labelled.csv")} <= {"positive", "negative"}
