@@ -61,9 +61,9 @@ NOT_RUN = [
     ("cluster/start.sh head &", "starts Ray", "ray_nodes::jobs_are_submitted"),
     ("*RAY_AUTH_MODE=token*", "needs a head", "ray_nodes::jobs_are_submitted"),
     ("ray job submit *", "needs a head", "ray_nodes::jobs_are_submitted"),
-    ("lexmill run * train.workers=2 *", "starts Ray", "own_recipe::it_travels_whole"),
+    ("lexmill run * train.workers=2 *", "starts Ray", "training_on_ray::two_workers"),
     ("lexmill tune * --trials 30 *", "takes too long", "sweeps::a_grid_with_seeds"),
-    ("lexmill tune * --config sweep.yaml", "takes too long", "sweeps::a_space_takes"),
+    ("lexmill tune * --config sweep.yaml", "takes too long", "sweeps::weak_trials_stop"),
     ("lexmill serve *", "starts Ray and a server", "serving::killed_replicas"),
     ("curl localhost:8000/*", "needs the server", "serving::a_linker_answers_over_http"),
     ("LEXMILL_TOKEN=* lexmill serve *", "opens a port to all", "serving::the_token_guards"),
@@ -913,6 +913,7 @@ def test_unseen_kb(page):
     copy("products.csv", "unseen_kb/films.csv")
     copy("orders.csv", "unseen_kb/films-mentions.csv")
     page.run("run")
+    metrics("runs/kb", "dev_accuracy", "dev_accuracy_alone")
     assert Path("runs/kb/model/linker.json").exists()
     save("diseases.csv", ["id,name,organ", "d1,asthma,lung", "d2,migraine,brain"])
     assert "2  entities" in page.run("index")
