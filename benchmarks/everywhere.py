@@ -19,9 +19,11 @@ import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+
+import tenfold
 
 import lexmill
 from lexmill import recipes
@@ -68,7 +70,8 @@ def drawn(data, count, together=1):
 
 
 def as_words(settings):
-    return [f"{key}={value}" for key, value in settings.items()]
+    listed = {key: own if isinstance(own, list) else [own] for key, own in settings.items()}
+    return [f"{key}={','.join(map(str, own))}" for key, own in listed.items()]
 
 
 def run_case(name, size, recipe, settings, out):
@@ -108,14 +111,14 @@ def rows_for(recipe, data, count):
 def recipe_cases(data, folder):
     for name in recipes.names():
         model = folder / "runs" / name
-        case = run_case(f"run {name}", "sample", name, TINY, model)
-        yield case if name == "argctrl" else replace(case, interfaces=("cli",))
+        yield run_case(f"run {name}", "sample", name, TINY, model)
+        larger = TINY | tenfold.settings_of(name, folder / "inputs/tenfold")
+        yield run_case(f"tenfold {name}", "tenfold", name, larger, folder / "made")
         if name in WITHOUT_PREDICTIONS:
             continue
-        sizes = (20, 200) if name in SLOW else (100, 1000)
-        for count, more in zip(sizes, ((), ("cli",)), strict=True):
+        for count in (20, 200) if name in SLOW else (100, 1000):
             label, rows = f"apply {name}", rows_for(name, data, count)
-            case = applying_case(label, model, rows, folder, ("python", "http", *more))
+            case = applying_case(label, model, rows, folder, ("cli", "python", "http"))
             yield OWN_FILES.get(name, lambda own, _: own)(case, rows)
 
 
@@ -182,10 +185,15 @@ def command_cases(data, folder):
         count, model = 100 * factor, folder / "classifier"
         rows = ({"text": t, "label": " man " in t} for t in drawn(data, count))
         keys = TINY | {"data.train": written(inputs / "labelled.jsonl", rows)}
-        yield run_case("run", f"{count:,} rows", "finetune", keys, model)
+        yield run_case("train", f"{count:,} rows", "finetune", keys, model)
         yield applying_case("predict", model, rows_for("finetune", data, 300 * factor), folder)
         words, call = ["plan", "finetune", *as_words(keys)], partial(lexmill.plan, "finetune", keys)
         yield Case("plan", f"{count:,} rows", words, call, interfaces=("cli", "python"))
+
+        keys = keys | {"sweep.trials": 3}
+        words = ["tune", "finetune", *as_words(keys), "--out", out]
+        call = partial(lexmill.tune, "finetune", keys, out=out)
+        yield Case("tune", f"{count:,} rows", words, call, out)
 
         model, codes = folder / "runs/argctrl", ["nuclear energy CON waste"]
         words = ["generate", model, *codes, f"count={factor}"]
@@ -264,7 +272,7 @@ def main(data, folder, *chosen):
     record, names = folder / "times.json", set(chosen) - set(INTERFACES)
     by_name = {}
     for case in itertools.chain(recipe_cases(data, folder), command_cases(data, folder)):
-        if not names or names & {case.name, case.name.split()[-1]}:
+        if not names or names & {case.name, *case.name.split()}:
             by_name.setdefault(case.name, []).append(case)
     times = json.loads(record.read_text()) if record.exists() else {}
     for interface in [own for own in INTERFACES if own in chosen] or INTERFACES:

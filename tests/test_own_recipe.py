@@ -41,7 +41,7 @@ def test_its_loss_is_used_and_an_edit_trains_again_without_reading_again(focal, 
     assert metrics["train_loss"] == pytest.approx(metrics["plain.train_loss"] / 4, rel=0.5)
     assert lexmill.load(out)(["A fine book."])[0]["label"] in ("positive", "negative")
 
-    lexmill.run(focal, keys, out=out)
+    assert "dev_loss" in lexmill.run(focal, keys, out=out).summary
     assert len(steps(out, "train")) == 2
     focal.write_text(focal.read_text().replace("focal = -(", "focal = -3 * ("))
     assert lexmill.run(focal, keys, out=out).metrics["train_loss"] > 2 * metrics["train_loss"]

@@ -263,6 +263,17 @@ def test_killed_replicas_and_actors_come_back_and_no_answer_is_wrong(
     assert refusals(contacts) == []
 
 
+def test_short_texts_go_in_larger_batches_than_long_ones(bert):
+    def batches(ask):
+        return float(re.search(r"lexmill_batch_items_count\S* (\S+)", ask("/metrics").text)[1])
+
+    with served(lexmill.load(bert), batch=8) as ask:
+        ask("/v1/predict", {"inputs": ["A text."] * 8})
+        assert batches(ask) == 1
+        ask("/v1/predict", {"inputs": ["A text. " * 50] * 8})
+        assert batches(ask) == 5
+
+
 def test_what_serve_pickles_stays_without_the_weights(bert):
     load, _ = applying._service(bert, {})
     before = pickle.dumps(load)

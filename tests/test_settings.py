@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -122,3 +124,20 @@ def test_a_job_gets_all_cores_unless_its_user_asked_for_one(monkeypatch, job, th
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     cluster.use_all_cores()
     assert os.environ.get("OMP_NUM_THREADS") == threads
+
+
+def test_the_commands_quick_end_keeps_its_status_its_output_and_the_exit_handlers():
+    program = """
+import atexit, sys
+from lexmill import cli
+
+def fail(_):
+    atexit.register(print, "handled")
+    print("begun", end=" ")
+    raise cli.UserError("refused")
+
+cli._run, sys.argv = fail, ["lexmill", "run"]
+cli.console()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (2, "begun handled\n", "error: refused\n")

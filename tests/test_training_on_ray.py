@@ -24,6 +24,7 @@ from trainings import (
     interrupt,
     linking_inputs,
     make_job,
+    recipe_job,
     recurrent_inputs,
     result,
     stance_inputs,
@@ -130,6 +131,10 @@ def trained(on_ray, tmp_path_factory, make_model, gpt, gpt_with_dropout, steady_
         if kind != "one":
             interrupt(moved, at=5)
         jobs[name] = alone, changed(moved, workers=2, micro_tokens=100, **placing)
+    for name, keys in (("probing", {"model": steady_bert}), ("xlpe", {})):
+        alone = recipe_job(tmp_path_factory.mktemp(name), name, train={"precision": "fp32"}, **keys)
+        jobs[name] = alone, changed(replace(alone, folder=f"{alone.folder}-two"), workers=2, zero=3)
+        train(alone)
     jobs["long"] = None, make_job(tmp_path_factory.mktemp("job"), gpt_with_dropout, **LONG)
     on_ray([moved for _, moved in jobs.values()], lambda _: None)
     return jobs
@@ -159,6 +164,13 @@ def test_two_workers_go_on_as_one_would_and_one_goes_on_from_them(trained, name)
         train(replace(moved, settings=alone.settings))
         assert result(moved)["resumed_at"] == 8
         assert_same_course(moved, alone, rel)
+
+
+@pytest.mark.parametrize("name", ["probing", "xlpe"])
+def test_a_recipes_own_network_learns_the_same_under_zero_3(trained, name):
+    alone, moved = trained[name]
+    assert result(moved)["zero"] == 3
+    assert_same_course(moved, alone)
 
 
 def test_zero_3_exports_the_same_snapshots(trained):

@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from support import sample_sentences, table_of
 
+from lexmill import recipes
 from lexmill.formats.linked import mention
 from lexmill.recipes.global_ed.network import SPECIAL
 from lexmill.recipes.global_ed.settings import Shape
@@ -21,7 +22,7 @@ from lexmill.recipes.stance.settings import Objective
 from lexmill.recipes.stance.task import Stance
 from lexmill.recipes.unseen_kb.generator import Generate
 from lexmill.recipes.unseen_kb.reranking import LearnRerank
-from lexmill.runtime import storage, tables
+from lexmill.runtime import cluster, storage, tables
 from lexmill.runtime.models import Model, find_model
 from lexmill.runtime.steps import Plan, step
 from lexmill.tasks.base import Batch
@@ -31,7 +32,7 @@ from lexmill.tasks.head import Head
 from lexmill.tasks.tag import Tag
 from lexmill.training.loop import Job, train
 from lexmill.training.settings import Training
-from lexmill.training.steps import encode
+from lexmill.training.steps import encode, job_of
 
 # 33 rows: each epoch ends on a batch of one, which leaves a second worker with nothing.
 TEXTS = sample_sentences()[:33]
@@ -83,6 +84,18 @@ def make_job(folder, model, rows=ROWS, dev=None, **changes):
     return Job(
         task, replace(SETTINGS, **changes), 0, f"{folder}/job", *map(tables.shard_uris, sides)
     )
+
+
+def recipe_job(folder, name, **keys):
+    """Three steps of a recipe's first training, on its sample."""
+    recipe, plan = recipes.named(name), Plan(str(folder))
+    recipe.plan(recipe.settings({"preset": "tiny", "train.max_steps": 3, **keys}), plan)
+    with cluster.session("never"):
+        for planned in plan.walk():
+            if planned in plan.keys:
+                return job_of(planned, *plan.work[planned].args)
+            plan.run_step(planned)
+    raise AssertionError(f"{name} trains nothing")
 
 
 def linking_inputs(folder, bert):

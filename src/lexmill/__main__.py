@@ -1,5 +1,5 @@
 """`python -m lexmill` is the `lexmill` command."""
 
-from lexmill.cli import main
+from lexmill.cli import console
 
-main()
+console()

@@ -1,6 +1,7 @@
 """The `lexmill` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import json
@@ -43,6 +44,27 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     except KeyboardInterrupt:
         _fail(130, "Stopped. The same command resumes the work.")
     sys.exit(0)
+
+
+def console() -> NoReturn:
+    """`main` in a process of its own, which ends without taking torch's modules apart.
+
+    That would take a second. Threads are still joined, and the exit handlers still run.
+    """
+    ended: list[int] = []
+    atexit.register(_leave, ended)  # as the first, it is called last
+    try:
+        main()
+    except SystemExit as end:
+        ended.append(int(end.code or 0))
+        raise
+
+
+def _leave(ended: list[int]) -> None:
+    if ended:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(ended[0])
 
 
 def job(recipe: str) -> NoReturn:

@@ -30,7 +30,7 @@ class Results:
     folders: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each folder of the run, the steps' folders that it is made of and their places in it."""
     summary: str = ""
-    """What the command prints."""
+    """What the command prints. By default, the metrics."""
     headline: Sequence[str] = ()
     """The metrics by which variants are compared. By default, all."""
     outcome: Any = None
@@ -121,7 +121,7 @@ class Runs:
                 plan.run()
         by_variant: dict[str, list[Results]] = {}
         for name, _, collect in runs:
-            by_variant.setdefault(name, []).append(_finite(collect()))
+            by_variant.setdefault(name, []).append(_completed(collect()))
         merged = _compared(self._recipe, by_variant) if len(runs) > 1 else by_variant[OWN][0]
         results = extend(merged)
         _publish_folders(self.out, results.folders)
@@ -141,8 +141,10 @@ class Runs:
         return page.render(f"Lexmill: {self._recipe.name}", self._recipe.summary, blocks)
 
 
-def _finite(results: Results) -> Results:
-    return replace(results, metrics={k: v for k, v in results.metrics.items() if math.isfinite(v)})
+def _completed(results: Results) -> Results:
+    metrics = {name: value for name, value in results.metrics.items() if math.isfinite(value)}
+    listed = "\n".join(f"{name:30}{value:,.3f}" for name, value in metrics.items())
+    return replace(results, metrics=metrics, summary=results.summary or listed)
 
 
 def _compared(recipe: Recipe, runs: Mapping[str, Sequence[Results]]) -> Results:

@@ -5,7 +5,6 @@ a file that was fetched again costs only its own shards.
 """
 
 import itertools
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from lexmill.runtime import progress, reading, sampling, storage, tables, workers
+from lexmill.runtime.compression import plain_name
 from lexmill.runtime.errors import UserError
 from lexmill.runtime.reading import InputFile
 from lexmill.runtime.steps import Facts, Step, fingerprint
@@ -22,7 +22,6 @@ from lexmill.runtime.tables import Output
 RAY_BYTES = 256 << 20
 EXPANSION = 4
 """A compressed file counts as so many times its size."""
-_PACKED = re.compile(r"\.(gz|tgz|bz2|xz|zst|zip|parquet)\b", re.IGNORECASE)
 # So many files keep a cluster busy by themselves, and their blocks would be too many shards.
 WHOLE_FILES = 1000
 _CUT = "_cut"
@@ -39,11 +38,15 @@ class Reader:
     parse: Callable[[Any], Iterable[Output]]
 
 
+def _is_packed(name: str) -> bool:
+    return plain_name(name) != name or name.lower().endswith((".tgz", ".zip", ".parquet"))
+
+
 def is_large(sources: Sequence[Source]) -> bool:
     """A remote file of unknown size counts as large."""
     files = [file for source in sources for file in source]
     unknown = (not file.size and "://" in file.uri for file in files)
-    work = sum(file.size * (EXPANSION if _PACKED.search(file.name) else 1) for file in files)
+    work = sum(file.size * (EXPANSION if _is_packed(file.name) else 1) for file in files)
     return work > RAY_BYTES or any(unknown)
 
 

@@ -19,6 +19,7 @@ from lexmill.serving.metrics import Metrics
 from lexmill.serving.settings import Serving
 
 Backend = Linker | Applied
+SHORT_CHARS = 300
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schemas.Problem, "description": description}
@@ -75,7 +76,6 @@ def warm_up(backend: Backend) -> None:
 class _Service:
     def __init__(self, app: FastAPI, limits: Serving, batcher: Batcher) -> None:
         self._app, self._limits, self._batcher = app, limits, batcher
-        self._texts_at_once = max(limits.batch // 4, 1)
 
     def offer_linking(self, linker: Linker) -> None:
         @self._app.post("/v1/candidates", response_model=schemas.CandidatesAnswer)
@@ -92,21 +92,20 @@ class _Service:
             """The entity, or NIL, for each mention of a text."""
             text, spans = request.text, request.model_dump()["mentions"]
             self._check(0, [text])
+            at_once = self._at_once([text])
             if spans is None:
-                (spans,) = await self._batcher(
-                    Work(linker.mentions, (), self._texts_at_once), [text]
-                )
+                (spans,) = await self._batcher(Work(linker.mentions, (), at_once), [text])
             self._check(len(spans), [])
             # Apart, mentions take turns with those of other requests.
             groups = [spans] if linker.ranker.is_joint else [[span] for span in spans]
             documents = [{"text": text, "mentions": own} for own in groups]
-            found = await self._batcher(Work(linker.link, (), self._texts_at_once), documents)
+            found = await self._batcher(Work(linker.link, (), at_once), documents)
             return _json({"links": [one for own in found for one in own]})
 
     def offer_prediction(self, model: Applied) -> None:
         async def results(items: Sequence[dict[str, Any]], changes: dict[str, Any]) -> Response:
-            self._check(len(items), [text or "" for item in items for text in item.values()])
-            work = Work(model, (override(model.settings, changes),), self._texts_at_once)
+            self._check(len(items), texts := [own or "" for item in items for own in item.values()])
+            work = Work(model, (override(model.settings, changes),), self._at_once(texts))
             return _json({"results": await self._batcher(work, items)})
 
         @self._app.post("/v1/predict", response_model=schemas.Results)
@@ -123,6 +122,11 @@ class _Service:
 
         if "output" in model.schema.names:
             self._app.post("/v1/generate", response_model=schemas.Results)(generate)
+
+    def _at_once(self, texts: Sequence[str]) -> int:
+        """Long texts go in smaller batches, so that other requests do not wait long."""
+        is_long = max(map(len, texts), default=0) > SHORT_CHARS
+        return max(self._limits.batch // 4, 1) if is_long else self._limits.batch
 
     def _check(self, items: int, texts: Sequence[str]) -> None:
         if items > self._limits.max_items:

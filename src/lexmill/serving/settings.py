@@ -19,7 +19,7 @@ class Serving:
     actors: Count = 0
     """So many share the parts of the index. With 0, each replica holds them all."""
     batch: Positive = 64
-    """The most mentions that go through the model at once; of whole texts, a quarter as many."""
+    """The most mentions or texts that go through the model at once; of long texts, a quarter."""
     queue: Positive = 256
     """The most requests that a replica has in hand. Further ones get 429."""
     max_bytes: Positive = 1 << 20

@@ -97,12 +97,13 @@ def _content(table: Step) -> int:
 
 
 def _run_data_steps(plan: Plan, steps: Iterable[Step]) -> bool:
-    """Runs these and what they need, unless that takes a training. Says whether it did."""
-    needed = set(_with_inputs(plan, steps))
+    """Runs these, the checks and their inputs, unless that takes a training. Says if it did."""
+    checks = [step for step in plan if step.name.startswith(CHECK)]
+    needed = set(_with_inputs(plan, [*steps, *checks]))
     if any(step in plan.keys and not step.is_done() for step in needed):
         return False
     for step in plan:
-        if (step in needed or step.name.startswith(CHECK)) and not step.is_done():
+        if step in needed and not step.is_done():
             plan.run_step(step)
     return True
 

@@ -47,9 +47,9 @@ class Probes(transformers.PreTrainedModel):  # type: ignore[misc]
         parts = self.linear.split([a * b for a, b in self.shapes])
         return [own.view(shape) for own, shape in zip(parts, self.shapes, strict=True)]
 
-    def forward(self, states: Tensor, places: dict[int, Tensor]) -> dict[int, Tensor]:
+    def forward(self, states: Tensor, places: dict[int, Tensor]) -> list[Tensor]:
         """From (words, layers, size), and by each probe's number its (edges, ends)."""
-        shares, found = (self.mixes.softmax(2) * self.gammas[..., None]).unbind(), {}
+        shares, found = (self.mixes.softmax(2) * self.gammas[..., None]).unbind(), []
         matrices = self.matrices()
         for number, own in places.items():
             mixed = [
@@ -57,7 +57,7 @@ class Probes(transformers.PreTrainedModel):  # type: ignore[misc]
                 for share, at in zip(shares[number], own.T, strict=False)
             ]
             inputs = torch.cat([*mixed, states.new_ones(len(own), 1, 1)], 2)[:, 0]
-            found[number] = functional.linear(inputs, matrices[number]).float()
+            found.append(functional.linear(inputs, matrices[number]).float())
         return found
 
 
@@ -127,7 +127,7 @@ class Probing(TrainableTask):
         ends = zip(map(int, batch.counts), batch.inputs["ends"].split(sizes), strict=True)
         places = {number: own[:, : probes[number]["ends"]] for number, own in ends}
         found = network(batch.inputs["states"].to(network.dtype), places)
-        return zip(found, found.values(), batch.targets.split(sizes), strict=True)
+        return zip(places, found, batch.targets.split(sizes), strict=True)
 
     def loss(self, network: Network, batch: Batch) -> Losses:
         return {
