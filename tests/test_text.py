@@ -105,3 +105,11 @@ def test_case_and_punctuation_make_no_new_sentence():
     assert (
         sentence_key("It isn’t  SAFE!") == sentence_key("it isn't safe.") != sentence_key("it is")
     )
+
+
+def test_the_stop_words_are_spacys():
+    from spacy.lang.en.stop_words import STOP_WORDS
+
+    from lexmill.curate.words import stop_words
+
+    assert stop_words() == STOP_WORDS

@@ -2,7 +2,9 @@
 
 import os
 import re
+import runpy
 from functools import cache, lru_cache
+from importlib import metadata
 
 import Stemmer
 
@@ -31,9 +33,9 @@ def stems(text: str) -> list[str]:
 
 @cache
 def stop_words() -> frozenset[str]:
-    from spacy.lang.en.stop_words import STOP_WORDS  # takes seconds, so only when needed
-
-    return frozenset(STOP_WORDS)
+    """spaCy's. Their file is run alone, since importing spaCy takes seconds."""
+    file = metadata.distribution("spacy").locate_file("spacy/lang/en/stop_words.py")
+    return frozenset(runpy.run_path(str(file))["STOP_WORDS"])
 
 
 class Phrase:

@@ -3,6 +3,7 @@
 Ray's helper processes import this module, so it does not import torch, which takes them seconds.
 """
 
+import logging
 import pickle
 import threading
 import uuid
@@ -85,6 +86,7 @@ def train_on_ray(jobs: Sequence["Job"], report: Callable[[Progress], object]) ->
     A worker that dies or gets SIGTERM is replaced, and the loop resumes from its last checkpoint.
     Ray Train would ask for the same cores again, which the nodes that are left may not have.
     """
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     workers, among = jobs[0].settings.workers, cluster.trial_slots()
     share, furthest, failures, waits = resources.for_training(workers, among), 0, 0, 0
 

@@ -134,7 +134,7 @@ def _require_ray(is_distributed: bool) -> None:
 
 def _run(job: Job, report: Report) -> None:
     _require_ray(job.settings.is_distributed)
-    if cluster.trial_slots() or cluster.wanted(large=job.settings.is_distributed):
+    if cluster.trial_slots() or cluster.wanted(large=job.settings.is_distributed, data=False):
         from lexmill.training.on_ray import train_on_ray
 
         train_on_ray([job], report)
