@@ -18,7 +18,9 @@ VOCABULARY_ROWS = 1_000_000
 
 
 def seed_torch(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    # Without a GPU, `torch.manual_seed` formats the stack for each device that may yet come.
+    (torch if torch.cuda.is_available() else torch.default_generator).manual_seed(seed)
 
 
 def learn_subwords(texts: Iterable[str], size: int, *, lower: bool, starts: bool) -> Any:
