@@ -282,10 +282,7 @@ def main(data, out, *names):
     print("| Recipe | Work: peer | Size | Seconds | Peer | Ratio |")
     for case, sizes in SIZES.items():
         name = case.__name__.replace("_", "-")
-        if name not in (names or [name]):
-            continue
-        case(Path(data), Path(out), sizes[0])  # whoever goes first would pay for torch's warm-up
-        for size in sizes:
+        for size in sizes if name in (names or [name]) else ():
             ours, peer = case(Path(data), Path(out), size)
             cells = f"{size:,} | {ours:.2f} | {peer:.2f} | {peer / ours:.1f}x"
             print(f"| `{name}` | {case.__doc__ * (size == sizes[0])} | {cells} |", flush=True)
