@@ -20,7 +20,7 @@ test-ray: install
 	RAY_worker_niceness=0 $(BIN)/pytest -q -m ray
 
 test-rest: install
-	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest -q -m 'not ray' -p no:cacheprovider -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest -q -m 'not ray' -p no:cacheprovider
 
 test-gpu: install
 	$(BIN)/pytest -q tests/test_gpu.py

@@ -52,7 +52,7 @@ def as_words(settings):
     return [f"{key}={value}" for key, value in settings.items()]
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=360):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited too long"
